@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.22)
+project(einloom VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Tensor contraction, permutation and reduction on CPUs and CUDA GPUs")
+
+option(EINLOOM_BUILD_TESTS "Build the C++ tests" OFF)
+option(EINLOOM_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+find_package(Threads REQUIRED)
+include(cmake/Settings.cmake)
+
+add_subdirectory(src)
+
+if(EINLOOM_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

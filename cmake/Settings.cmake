@@ -1,0 +1,15 @@
+# Gives one of our own targets the language level, warnings and visibility that they all share.
+function(einloom_apply_settings target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON
+    POSITION_INDEPENDENT_CODE ON)
+  # Options structures are meant to be written {.alpha = 2}, with the other fields left out.
+  set(warnings -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+  if(EINLOOM_WARNINGS_AS_ERRORS)
+    list(APPEND warnings -Werror)
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+endfunction()
