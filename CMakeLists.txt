@@ -11,6 +11,7 @@ endif()
 
 find_package(Threads REQUIRED)
 include(cmake/Settings.cmake)
+include(cmake/Cuda.cmake)
 
 add_subdirectory(src)
 
