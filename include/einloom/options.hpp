@@ -1,0 +1,44 @@
+#pragma once
+
+// The choices that go into a plan.
+
+#include <string>
+
+#include <einloom/export.hpp>
+
+namespace einloom {
+
+/// How a contraction is run. The numbers are cuTENSOR's.
+enum class Algorithm : int {
+  automatic = -1,  ///< whichever the cost model favours
+  ttgt = -2,       ///< transpose the inputs, multiply matrices, transpose the result
+  tgett = -3,      ///< transpose one input
+  gett = -4,       ///< no transposes
+  patient = -6,    ///< a wider search by the cost model
+};
+
+/// How much temporary memory a plan may trade for speed.
+enum class Workspace : int { min = 1, recommended = 2, max = 3 };
+
+/// Whether candidates are timed, rather than only modelled.
+enum class Autotune : int {
+  none = 0,
+  automatic = 1,  ///< over the first executions
+  benchmark = 2,  ///< while planning
+};
+
+/// What f32 and c64 contractions may give up for speed.
+enum class Precision : int {
+  standard,  ///< as accurate as f32 fused multiply-adds, by the fastest means
+  strict,    ///< only IEEE operations of the element type
+  high,      ///< about 16 significant bits
+  low,       ///< inputs may be rounded to bf16 or TF32
+};
+
+/// Each gives the enumerator's name.
+EINLOOM_API std::string to_string(Algorithm algorithm);
+EINLOOM_API std::string to_string(Workspace workspace);
+EINLOOM_API std::string to_string(Autotune autotune);
+EINLOOM_API std::string to_string(Precision precision);
+
+}  // namespace einloom
