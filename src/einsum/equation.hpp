@@ -1,0 +1,31 @@
+#pragma once
+
+// An equation as it was written: symbols, before any shape is known.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include <einloom/path.hpp>
+
+namespace einloom::detail {
+
+struct Equation {
+  /// Code points or the user's integers, and `ellipsis`.
+  Sublists symbols;
+  bool is_text = false;
+  /// PyTorch's rule: dimensions under "..." are summed if the output has no "...". NumPy refuses.
+  bool may_sum_ellipsis = false;
+};
+
+/// Reads NumPy's grammar from UTF-8. A label is an ASCII letter or digit, or any other code point
+/// above ASCII. Throws std::invalid_argument with the position of the fault, in characters from 0.
+Equation parse_equation(std::string_view text);
+
+/// Checks the sublist form. Throws std::invalid_argument.
+Equation make_equation(Sublists sublists);
+
+/// The label as its author wrote it: UTF-8 text or a decimal number.
+std::string spell_symbol(std::int64_t symbol, bool is_text);
+
+}  // namespace einloom::detail
