@@ -1,0 +1,67 @@
+# Each of these is compiled once per table: see table.hpp.
+set(kernel_sources
+  convert.cpp
+  table.cpp
+  unary.cpp
+)
+
+set(EINLOOM_KERNEL_TABLES all CACHE STRING
+  "The CPU kernel tables to build: all, or a list from portable, avx2, avx512 and twin")
+
+set(possible_tables portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  list(APPEND possible_tables avx2 avx512)
+endif()
+if(EINLOOM_BUILD_TESTS)
+  list(APPEND possible_tables twin)
+endif()
+set(tables ${EINLOOM_KERNEL_TABLES})
+if(tables STREQUAL "all")
+  set(tables ${possible_tables})
+endif()
+
+# Kernels are optimised in every build type: unoptimised, they are too slow even to debug with.
+set(portable_bytes 16)
+set(portable_options -O2)
+set(avx2_bytes 32)
+set(avx2_options -O2 -mavx2 -mfma -mf16c)
+set(avx512_bytes 64)
+set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+# The AVX-512 kernels in plain code, so that tests can run them on any processor.
+set(twin_bytes 64)
+set(twin_options -O0 -DEINLOOM_PLAIN_TWIN=1)
+
+find_path(SLEEF_INCLUDE_DIR sleef.h)
+find_library(SLEEF_LIBRARY sleef)
+option(EINLOOM_USE_SLEEF "Vectorise the transcendental operators with SLEEF, if it is found" ON)
+if(EINLOOM_USE_SLEEF AND SLEEF_INCLUDE_DIR AND SLEEF_LIBRARY)
+  target_link_libraries(einloom_internal PUBLIC ${SLEEF_LIBRARY})
+  set_source_files_properties(unary.cpp PROPERTIES
+    COMPILE_DEFINITIONS EINLOOM_HAS_SLEEF=1 COMPILE_OPTIONS "-idirafter;${SLEEF_INCLUDE_DIR}")
+elseif(EINLOOM_USE_SLEEF)
+  message(WARNING "SLEEF was not found (Debian: libsleef-dev). Logarithms and trigonometric "
+                  "operators will use libm, one element at a time.")
+endif()
+
+foreach(table IN LISTS tables)
+  if(NOT table IN_LIST possible_tables)
+    message(FATAL_ERROR "EINLOOM_KERNEL_TABLES: '${table}' is not one of: ${possible_tables}")
+  endif()
+  set(target einloom_kernels_${table})
+  add_library(${target} OBJECT ${kernel_sources})
+  einloom_apply_settings(${target})
+  target_include_directories(${target} PRIVATE
+    $<TARGET_PROPERTY:einloom_internal,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_compile_definitions(${target} PRIVATE
+    EINLOOM_TABLE=${table} EINLOOM_VECTOR_BYTES=${${table}_bytes})
+  # Only a written fma() fuses, so that a vector's lanes and a row's tail round alike.
+  target_compile_options(${target} PRIVATE
+    ${${table}_options} -ffp-contract=off -fno-math-errno -Wno-psabi)
+  target_sources(einloom_internal PRIVATE $<TARGET_OBJECTS:${target}>)
+  add_dependencies(einloom_internal ${target})
+
+  string(TOUPPER ${table} upper)
+  set_property(SOURCE ../runtime/machine.cpp TARGET_DIRECTORY einloom_internal
+    APPEND PROPERTY COMPILE_DEFINITIONS EINLOOM_HAS_${upper}=1)
+  set_property(GLOBAL APPEND PROPERTY EINLOOM_BUILT_TABLES ${table})
+endforeach()

@@ -1,0 +1,228 @@
+// One job at a time is posted as a count of unclaimed tasks. Whoever decrements the count owns a
+// task, the caller included, so a job ends even if no worker ever turns up.
+
+#include "cpu/runtime/threads.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <exception>
+#include <mutex>
+#include <new>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "cpu/runtime/processors.hpp"
+
+namespace einloom::detail::cpu {
+namespace {
+
+/// How long an idle worker watches for the next job. Waking a sleeper costs about as much, and
+/// spinning longer takes the core from other libraries' threads.
+constexpr std::chrono::microseconds worker_spin{60};
+/// How long the caller offers its core to others before it sleeps until the last task ends.
+constexpr std::chrono::microseconds caller_yield{1000};
+
+/// Rounding and flush-to-zero modes are per thread. Workers adopt the caller's, so that a result
+/// does not depend on who ran which task.
+struct FloatModes {
+#if defined(__x86_64__)
+  static std::uint64_t get() { return __builtin_ia32_stmxcsr() & ~exception_flags; }
+  static void set(std::uint64_t modes) { __builtin_ia32_ldmxcsr(static_cast<unsigned>(modes)); }
+  static constexpr unsigned exception_flags = 0x3f;
+#elif defined(__aarch64__)
+  static std::uint64_t get() {
+    std::uint64_t modes = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(modes));
+    return modes;
+  }
+  static void set(std::uint64_t modes) { asm volatile("msr fpcr, %0" : : "r"(modes)); }
+#else
+  static std::uint64_t get() { return 0; }
+  static void set(std::uint64_t) {}
+#endif
+};
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+/// Polls `ready`, calling `pause` in between, for about `limit`. Says whether it came true.
+template <class Ready, class Pause>
+bool poll(std::chrono::microseconds limit, Ready ready, Pause pause) {
+  constexpr int polls_per_clock_read = 32;
+  if (ready()) return true;
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  do {
+    for (int i = 0; i < polls_per_clock_read; ++i) {
+      pause();
+      if (ready()) return true;
+    }
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
+class Pool {
+ public:
+  /// Runs the job and returns true, or returns false at once if another holds the pool.
+  bool try_run(int tasks, TaskFunction function, const void* context) {
+    if (busy_.exchange(true, std::memory_order_acquire)) return false;
+    const int helpers = std::min(tasks, std::max(num_threads(), processors_)) - 1;
+    if (workers_ < helpers) grow(helpers);
+
+    job_ = {function, context, FloatModes::get(), tasks};
+    unfinished_.store(tasks - 1, std::memory_order_relaxed);
+    unclaimed_.store(tasks - 1);
+    wake(helpers);
+
+    run_task(0);
+    claim_tasks();
+    wait_for_workers();
+
+    const std::exception_ptr error = std::exchange(error_, nullptr);
+    busy_.store(false, std::memory_order_release);
+    if (error) std::rethrow_exception(error);
+    return true;
+  }
+
+ private:
+  struct Job {
+    TaskFunction function;
+    const void* context;
+    std::uint64_t float_modes;
+    int tasks;
+  };
+
+  void grow(int workers) {
+    // Workers inherit this mask: signals are for the program's own threads.
+    sigset_t blocked;
+    sigset_t previous;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
+    const auto start = [](void* pool) -> void* { static_cast<Pool*>(pool)->work(); };
+    for (pthread_t thread; workers_ < workers; ++workers_) {
+      if (pthread_create(&thread, nullptr, start, this) != 0) break;
+      pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+  void wake(int helpers) {
+    const int sleeping = sleeping_.load();
+    const int wanted = std::min(sleeping, helpers - (workers_ - sleeping));
+    if (wanted <= 0) return;
+    // A worker that has counted itself asleep holds the mutex until it really is.
+    mutex_.lock();
+    mutex_.unlock();
+    if (wanted == sleeping) {
+      posted_.notify_all();
+    } else {
+      for (int i = 0; i < wanted; ++i) posted_.notify_one();
+    }
+  }
+
+  [[noreturn]] void work() {
+    const auto has_tasks = [this] { return unclaimed_.load() > 0; };
+    for (;;) {
+      if (poll(worker_spin, has_tasks, relax)) {
+        claim_tasks();
+        continue;
+      }
+      // Woken too late for one job, a worker still spins: the next is probably close behind.
+      std::unique_lock lock(mutex_);
+      ++sleeping_;
+      if (!has_tasks()) posted_.wait(lock);
+      --sleeping_;
+    }
+  }
+
+  void claim_tasks() {
+    while (unclaimed_.load(std::memory_order_relaxed) > 0) {
+      const int left = unclaimed_.fetch_sub(1, std::memory_order_acquire);
+      if (left <= 0) return;
+      // The job cannot end, and so cannot change, before this task does.
+      if (FloatModes::get() != job_.float_modes) FloatModes::set(job_.float_modes);
+      run_task(job_.tasks - left);
+      if (unfinished_.fetch_sub(1) == 1) unfinished_.notify_one();
+    }
+  }
+
+  void run_task(int task) {
+    try {
+      job_.function(job_.context, task);
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      if (!error_) error_ = std::current_exception();
+    }
+  }
+
+  void wait_for_workers() {
+    const auto done = [this] { return unfinished_.load(std::memory_order_acquire) == 0; };
+    if (poll(worker_spin, done, relax)) return;
+    if (poll(caller_yield, done, [] { std::this_thread::yield(); })) return;
+    while (const int left = unfinished_.load()) unfinished_.wait(left);
+  }
+
+  // What a worker needs to start shares one cache line; what the caller watches has another.
+  alignas(128) std::atomic<int> unclaimed_{0};
+  Job job_{};
+  alignas(128) std::atomic<int> unfinished_{0};
+  alignas(128) std::atomic<bool> busy_{false};
+  std::atomic<int> sleeping_{0};
+  int workers_ = 0;
+  int processors_ = usable_processors();
+  std::exception_ptr error_;
+  std::mutex mutex_;
+  std::condition_variable posted_;
+};
+
+// The pool is never destroyed, since work may still be running while the process exits.
+std::atomic<Pool*> current_pool{nullptr};
+std::atomic<int> thread_setting{0};
+
+/// Null if there is no memory for one.
+Pool* pool() {
+  Pool* existing = current_pool.load(std::memory_order_acquire);
+  if (existing != nullptr) return existing;
+  // A forked child has none of the workers, and perhaps a locked mutex: it starts afresh.
+  if (pthread_atfork(nullptr, nullptr, [] { current_pool.store(nullptr); }) != 0) return nullptr;
+  Pool* fresh = new (std::nothrow) Pool;
+  if (current_pool.compare_exchange_strong(existing, fresh)) return fresh;
+  delete fresh;
+  return existing;
+}
+
+}  // namespace
+
+int num_threads() {
+  int threads = thread_setting.load(std::memory_order_relaxed);
+  if (threads != 0) return threads;
+  const int initial = std::min(default_thread_count(), max_threads);
+  return thread_setting.compare_exchange_strong(threads, initial) ? initial : threads;
+}
+
+void set_num_threads(int threads) {
+  if (threads < 1 || threads > max_threads) {
+    throw std::invalid_argument("set_num_threads: the count must be from 1 to " +
+                                std::to_string(max_threads) + ", not " + std::to_string(threads));
+  }
+  thread_setting.store(threads, std::memory_order_relaxed);
+}
+
+void run_tasks(int tasks, TaskFunction function, const void* context) {
+  Pool* const workers = tasks > 1 ? pool() : nullptr;
+  if (workers != nullptr && workers->try_run(tasks, function, context)) return;
+  for (int task = 0; task < tasks; ++task) function(context, task);
+}
+
+}  // namespace einloom::detail::cpu
