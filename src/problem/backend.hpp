@@ -76,9 +76,9 @@ struct Target {
 /// within the workspace limit, the most promising first, or throws to say what it cannot do.
 ///
 /// The Problem is canonical. No extent is 0 or 1. Modes are sorted, innermost first: D's by their
-/// stride in D, which is positive, then the folded ones by their stride in A, which is not negative.
-/// Neighbours that are contiguous in every operand are fused. With both a B and a fold, combine is
-/// mul, fold and merge are add, and every folded mode is in both A and B.
+/// stride in D, which is positive, then the folded ones by their stride in A, which is not
+/// negative. Neighbours that are contiguous in every operand are fused. With both a B and a fold,
+/// combine is mul, fold and merge are add, and every folded mode is in both A and B.
 using Planner = std::vector<LaunchPtr>(const Problem& problem, const Target& target);
 
 }  // namespace einloom::detail

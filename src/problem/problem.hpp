@@ -47,13 +47,17 @@ struct Problem {
   /// boolean (add is OR, mul is AND) or an integer type, which wraps.
   DType compute{};
   std::array<Op, 3> unary{Op::identity, Op::identity, Op::identity};  ///< fA, fB and fC
-  std::optional<Op> combine;  ///< absent when there is no B
-  std::optional<Op> fold;     ///< absent when D has every mode
-  std::optional<Op> merge;    ///< absent when there is no C
+  std::optional<Op> combine;                                          ///< absent when there is no B
+  std::optional<Op> fold;   ///< absent when D has every mode
+  std::optional<Op> merge;  ///< absent when there is no C
   Precision precision = Precision::standard;
 
   bool operator==(const Problem&) const = default;
 };
+
+inline bool has_operand(const Problem& problem, Role role) {
+  return role == B ? problem.combine.has_value() : role != C || problem.merge.has_value();
+}
 
 std::size_t hash(const Problem& problem);
 std::string to_string(const Problem& problem);

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "problem/problem.hpp"
+
+namespace einloom::detail {
+
+/// Per operand, how many elements to add to its pointer.
+using Offsets = std::array<std::int64_t, 4>;
+
+/// Rewrites a Problem that has no empty mode into the form that backend.hpp promises the planners.
+/// Modes that run backwards are turned round, which moves where the operands begin.
+///
+/// With both a B and a fold, a folded mode that only one of them has is multiplied out: the other
+/// is given it with a stride of zero. `lower` sums such modes first.
+[[nodiscard]] Offsets canonicalize(Problem& problem);
+
+}  // namespace einloom::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+// From an operation as its caller wrote it, in labelled operands, to a Problem. Everything that can
+// be wrong with labels, extents, types and operators is refused here.
+
+#include <array>
+#include <optional>
+#include <string_view>
+
+#include <einloom/operand.hpp>
+
+#include "problem/problem.hpp"
+
+namespace einloom::detail {
+
+struct Formula {
+  std::string_view name;                     ///< opens every error
+  std::array<const Operand*, 4> operands{};  ///< by Role; null for an absent B or C
+  std::array<std::string_view, 4> operand_names{"A", "B", "C", "D"};
+  std::optional<Op> combine;  ///< given when there is a B
+  /// With one, labels that D lacks are folded. Without, they are refused, and D may instead have
+  /// labels that no input has.
+  std::optional<Op> fold;
+  std::optional<Op> merge;  ///< given when there is a C
+  /// Whether D may be of a lower kind than the inputs: real for complex, or integer for real.
+  bool converts = false;
+  Precision precision = Precision::standard;
+};
+
+/// One mode for each label whose extent is not 1. A repeated label adds strides, and an extent of 1
+/// broadcasts. The layouts' offsets are left to the caller. Throws `InvalidArgument` or
+/// `TypeError`.
+Problem bind(const Formula& formula);
+
+/// Whether an operator is defined on values of a compute type.
+bool has_meaning(Op op, DType compute);
+
+}  // namespace einloom::detail

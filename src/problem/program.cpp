@@ -1,0 +1,315 @@
+#include "problem/program.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <tuple>
+#include <utility>
+
+#include "core/checked.hpp"
+#include "core/dtypes.hpp"
+#include "problem/backend.hpp"
+#include "problem/canonical.hpp"
+
+namespace einloom::detail {
+namespace {
+
+constexpr Roles matrices = bit(A) | bit(B) | bit(D);
+
+// Tells a contraction's modes apart: batch, rows, columns and summed.
+Roles group_of(const Mode& mode) { return mode.roles & matrices; }
+
+void canonicalize(Step& step) {
+  const Offsets offsets = canonicalize(step.problem);
+  for (const Role role : {A, B, C, D}) {
+    step.place[role].offset +=
+        offsets[role] * static_cast<std::int64_t>(size_of(step.problem.dtype[role]));
+  }
+}
+
+void add_step(Program& program, Step step) {
+  canonicalize(step);
+  program.steps.push_back(std::move(step));
+}
+
+Place allocate(Program& program, std::int64_t elements, DType dtype) {
+  const std::size_t offset = program.scratch_bytes;
+  const std::int64_t bytes = checked_mul(elements, size_of(dtype), "plan");
+  program.scratch_bytes =
+      round_up<std::size_t>(checked_add(bytes, offset, "plan"), workspace_alignment);
+  return {Place::scratch, static_cast<std::int64_t>(offset)};
+}
+
+// A step that takes an A of type `from` to a D of type `to`. It has no modes yet.
+Step unary_step(DType from, Op op, DType compute, DType to) {
+  Step step{.scaling = Scaling::none};
+  step.problem.dtype = {from, to, to, to};
+  step.problem.compute = compute;
+  step.problem.unary[A] = op;
+  return step;
+}
+
+// The tail of the caller's formula, merge(s * a * A, c * fC(C)). Its A is the result of `source`,
+// which has the caller's modes, or without one a single element.
+Step final_step(const Step& callers, DType dtype, Place place, const Problem* source = nullptr) {
+  Step step = callers;
+  Problem& problem = step.problem;
+  problem.modes.clear();
+  for (std::size_t i = 0; i < callers.problem.modes.size(); ++i) {
+    Mode mode = callers.problem.modes[i];
+    if (!mode.in(D)) continue;
+    mode.stride[A] = source != nullptr ? source->modes[i].stride[D] : 0;
+    mode.stride[B] = 0;
+    problem.modes.push_back(mode);
+  }
+  problem.dtype[A] = dtype;
+  problem.dtype[B] = problem.dtype[D];
+  problem.unary[A] = problem.unary[B] = Op::identity;
+  problem.combine.reset();
+  step.place[A] = place;
+  step.place[B] = step.place[D];
+  return step;
+}
+
+// The back ends have no constants, so the 1 is made where it is needed, as exp(0).
+Program lower_empty_product(const Problem& problem) {
+  Program program;
+  Step zero = unary_step(DType::f32, Op::identity, DType::f32, DType::f32);
+  zero.scaling = Scaling::c_alone;
+  zero.place.fill(allocate(program, 1, DType::f32));
+
+  const DType dtype = is_complex(problem.compute) ? DType::f32 : problem.compute;
+  Step one = unary_step(DType::f32, Op::exp, dtype == DType::f64 ? dtype : DType::f32, dtype);
+  one.place.fill(allocate(program, 1, dtype));
+  one.place[A] = zero.place[D];
+
+  Step last = final_step({problem}, dtype, one.place[D]);
+  add_step(program, std::move(zero));
+  add_step(program, std::move(one));
+  add_step(program, std::move(last));
+  return program;
+}
+
+// Runs `step`, a unary one, ahead of `product`, in which its dense result replaces `role`. The
+// modes of its D must come first, and be those that `role` has in `product`, in the same order.
+void replace_factor(Program& program, Step& product, Role role, Step step) {
+  const DType dtype = step.problem.dtype[D];
+  step.place.fill(allocate(program, make_dense(step.problem, D), dtype));
+  step.place[A] = product.place[role];
+
+  auto result = step.problem.modes.begin();
+  for (Mode& mode : product.problem.modes) {
+    if (mode.in(role)) mode.stride[role] = (result++)->stride[D];
+  }
+  product.problem.dtype[role] = dtype;
+  product.problem.unary[role] = Op::identity;
+  product.place[role] = step.place[D];
+  add_step(program, std::move(step));
+}
+
+void sum_lone_modes(Program& program, Step& product, Role role) {
+  Problem& problem = product.problem;
+  const Role other = role == A ? B : A;
+  const auto is_lone = [other](const Mode& mode) {
+    return !mode.in(D) && mode.extent > 1 && mode.stride[other] == 0;
+  };
+  if (std::ranges::none_of(problem.modes, is_lone)) return;
+
+  Step sum = unary_step(problem.dtype[role], problem.unary[role], problem.compute, problem.compute);
+  sum.problem.fold = Op::add;
+  const auto lone = std::ranges::stable_partition(problem.modes, std::not_fn(is_lone));
+  for (Mode& mode : problem.modes) {
+    const std::int64_t stride = mode.stride[role];
+    if (is_lone(mode)) {
+      sum.problem.modes.push_back({mode.extent, {stride, 0, 0, 0}, bit(A)});
+    } else if (stride != 0) {
+      sum.problem.modes.push_back({mode.extent, {stride, 0, 0, stride}, bit(A) | bit(D)});
+      mode.roles |= bit(role);
+    } else {
+      mode.roles &= ~bit(role);
+    }
+  }
+  problem.modes.erase(lone.begin(), lone.end());
+  replace_factor(program, product, role, std::move(sum));
+}
+
+// For each mode, a number whose order is that of its stride in the matrix form of `role`. Within a
+// group the modes follow an operand that stays as it is, so that they fuse. The group that holds
+// the operand's own innermost mode stays innermost, which keeps the transposition cheap.
+std::vector<std::int64_t> matrix_order(const Problem& problem, Role role, Roles transposed) {
+  const auto leader = [transposed](Roles group) {
+    for (const Role candidate : {D, A, B}) {
+      if ((group & ~transposed & bit(candidate)) != 0) return candidate;
+    }
+    return (group & bit(A)) != 0 ? A : B;
+  };
+  const Mode& innermost = *std::ranges::min_element(problem.modes, {}, [role](const Mode& mode) {
+    return std::tuple(!mode.in(role), group_of(mode) == matrices, std::abs(mode.stride[role]));
+  });
+  const auto key = [&](const Mode& mode) {
+    const Roles group = group_of(mode);
+    return std::tuple(group == matrices, group != group_of(innermost),
+                      std::abs(mode.stride[leader(group)]), &mode);
+  };
+  std::vector<std::int64_t> order;
+  order.reserve(problem.modes.size());
+  for (const Mode& mode : problem.modes) {
+    order.push_back(1 + std::ranges::count_if(problem.modes, [&](const Mode& before) {
+                      return key(before) < key(mode);
+                    }));
+  }
+  return order;
+}
+
+// The type in which a transposed factor is kept: its own, unless that would round what its operator
+// gives, or leave two real or two complex factors that BLAS cannot pair.
+DType transposed_dtype(const Problem& problem, Role role) {
+  const auto is_exact = [&problem](Role factor) {
+    return problem.unary[factor] == Op::identity || problem.unary[factor] == Op::conj;
+  };
+  const bool alike = problem.dtype[A] == problem.dtype[B] && is_exact(A) && is_exact(B);
+  const bool real_by_complex = is_complex(problem.compute) && !is_complex(problem.dtype[role]);
+  return alike || (real_by_complex && is_exact(role)) ? problem.dtype[role] : problem.compute;
+}
+
+void append_transposed(Program& program, Step product, Roles transposed) {
+  const Step callers = product;
+  const Problem& given = callers.problem;
+  for (const Role role : {A, B}) {
+    if ((transposed & bit(role)) == 0) continue;
+    const std::vector<std::int64_t> order = matrix_order(given, role, transposed);
+    Step copy = unary_step(given.dtype[role], given.unary[role], given.compute,
+                           transposed_dtype(given, role));
+    for (std::size_t i = 0; i < order.size(); ++i) {
+      const Mode& mode = given.modes[i];
+      if (!mode.in(role)) continue;
+      copy.problem.modes.push_back(
+          {mode.extent, {mode.stride[role], 0, 0, order[i]}, bit(A) | bit(D)});
+    }
+    replace_factor(program, product, role, std::move(copy));
+  }
+  if ((transposed & bit(D)) == 0) {
+    add_step(program, std::move(product));
+    return;
+  }
+
+  Problem& problem = product.problem;
+  const std::vector<std::int64_t> order = matrix_order(given, D, transposed);
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    problem.modes[i].stride[C] = 0;
+    problem.modes[i].stride[D] = problem.modes[i].in(D) ? order[i] : 0;
+  }
+  problem.dtype[C] = problem.dtype[D] = problem.compute;
+  problem.unary[C] = Op::identity;
+  problem.merge.reset();
+  product.place[C] = product.place[D] = allocate(program, make_dense(problem, D), problem.compute);
+  product.scaling = Scaling::none;
+
+  Step last = final_step(callers, problem.compute, product.place[D], &problem);
+  add_step(program, std::move(product));
+  add_step(program, std::move(last));
+}
+
+}  // namespace
+
+Program lower(const Problem& problem, Lowering lowering) {
+  bool folds_nothing = false;
+  for (const Mode& mode : problem.modes) {
+    if (mode.extent == 0 && mode.in(D)) return {};
+    folds_nothing |= mode.extent == 0;
+  }
+  if (folds_nothing) {
+    return problem.fold == Op::mul ? lower_empty_product(problem) : lower_without_product(problem);
+  }
+
+  Program program;
+  Step step{problem};
+  const bool contracts = problem.combine && problem.fold;
+  if (contracts && lowering.sum_first) {
+    sum_lone_modes(program, step, A);
+    sum_lone_modes(program, step, B);
+  }
+  canonicalize(step);
+  if (contracts && step.problem.fold && lowering.transposed != 0) {
+    append_transposed(program, std::move(step), lowering.transposed);
+  } else {
+    program.steps.push_back(std::move(step));
+  }
+  return program;
+}
+
+Program lower_without_product(const Problem& problem) {
+  Program program;
+  if (std::ranges::none_of(problem.modes,
+                           [](const Mode& mode) { return mode.extent == 0 && mode.in(D); })) {
+    Step step = final_step({problem}, problem.dtype[D], {D});
+    step.scaling = Scaling::c_alone;
+    add_step(program, std::move(step));
+  }
+  return program;
+}
+
+bool is_matrix_product(const Problem& problem) {
+  if (problem.unary[A] != Op::identity || problem.unary[B] != Op::identity) return false;
+  unsigned groups_seen = 0;
+  for (const Mode& mode : problem.modes) {
+    const unsigned group = 1U << group_of(mode);
+    if ((groups_seen & group) != 0 || mode.stride[A] < 0 || mode.stride[B] < 0) return false;
+    groups_seen |= group;
+  }
+  return std::ranges::all_of(std::array{A, B, D}, [&problem](Role role) {
+    int matrix_modes = 0;
+    for (const Mode& mode : problem.modes) {
+      if (!mode.in(role) || group_of(mode) == matrices) continue;
+      if (mode.stride[role] == 1) return true;
+      ++matrix_modes;
+    }
+    return matrix_modes < 2;
+  });
+}
+
+Roles fewest_transposes(const Problem& problem) {
+  constexpr std::array<Roles, 7> choices = {
+      0, bit(A), bit(B), bit(D), bit(A) | bit(B), bit(A) | bit(D), bit(B) | bit(D)};
+  Roles best = matrices;
+  std::size_t best_bytes = SIZE_MAX;
+  for (const Roles transposed : choices) {
+    const Program program = lower(problem, {.transposed = transposed});
+    const bool suffices = std::ranges::all_of(program.steps, [](const Step& step) {
+      return !step.problem.combine || !step.problem.fold || is_matrix_product(step.problem);
+    });
+    if (suffices && transposed == 0) return 0;
+    if (suffices && program.scratch_bytes < best_bytes) {
+      best = transposed;
+      best_bytes = program.scratch_bytes;
+    }
+  }
+  return best;
+}
+
+std::int64_t make_dense(Problem& problem, Role role) {
+  std::vector<Mode*> modes;
+  modes.reserve(problem.modes.size());
+  for (Mode& mode : problem.modes) {
+    if (mode.in(role)) modes.push_back(&mode);
+  }
+  std::ranges::sort(modes, {},
+                    [role](Mode* mode) { return std::pair(std::abs(mode->stride[role]), mode); });
+  std::int64_t elements = 1;
+  for (Mode* mode : modes) mode->stride[role] = std::exchange(elements, elements * mode->extent);
+  return elements;
+}
+
+Problem copy_of_output(const Problem& from, const Problem& to) {
+  const DType dtype = to.dtype[D];
+  Problem copy = unary_step(dtype, Op::identity, compute_type(dtype), dtype).problem;
+  for (std::size_t i = 0; i < to.modes.size(); ++i) {
+    const Mode& mode = to.modes[i];
+    if (!mode.in(D)) continue;
+    copy.modes.push_back(
+        {mode.extent, {from.modes[i].stride[D], 0, 0, mode.stride[D]}, bit(A) | bit(D)});
+  }
+  return copy;
+}
+
+}  // namespace einloom::detail

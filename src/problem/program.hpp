@@ -1,0 +1,74 @@
+#pragma once
+
+// Lowering: from the Problem that a caller wrote to canonical ones that a back end can plan.
+//
+// The caller's Problem may have modes in any order, of any extent and with strides of any sign. It
+// usually becomes one step. It takes more, through temporaries in a scratch buffer, when a label is
+// summed first or an operand is transposed. Nothing here knows a device.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "problem/problem.hpp"
+
+namespace einloom::detail {
+
+/// Where a step's operand begins.
+struct Place {
+  /// Stands in `buffer` for the program's temporaries.
+  static constexpr std::uint8_t scratch = 4;
+
+  std::uint8_t buffer = D;  ///< the Role of one of the caller's operands, or `scratch`
+  std::int64_t offset = 0;  ///< in bytes
+};
+
+/// Which scalars a step runs with.
+enum class Scaling : std::uint8_t {
+  callers,  ///< all four of the caller's
+  none,     ///< a = b = s = 1, c = 0
+  c_alone,  ///< a = 0, b = s = 1, and the caller's c
+};
+
+struct Step {
+  Problem problem;
+  std::array<Place, 4> place{{{A}, {B}, {C}, {D}}};
+  Scaling scaling = Scaling::callers;
+};
+
+/// Only the last step writes the caller's D or reads its C.
+struct Program {
+  std::vector<Step> steps;  ///< each canonical; none if D is empty
+  std::size_t scratch_bytes = 0;
+};
+
+/// The choices that lowering leaves open. They matter only to a Problem with both a B and a fold.
+struct Lowering {
+  /// Sums a folded mode that only one factor has before multiplying. It costs a temporary, and
+  /// saves a factor of the mode's extent.
+  bool sum_first = true;
+  /// Which of A, B and D go through a temporary that is laid out as a batch of matrices.
+  Roles transposed = 0;
+};
+
+/// A fold of max or min over an empty mode has no value, and must not come here.
+Program lower(const Problem& problem, Lowering lowering = {});
+
+/// D = c * fC(C): what a contraction or reduction comes to when its `s` is zero.
+Program lower_without_product(const Problem& problem);
+
+/// Whether a canonical contraction is one batch of matrix products, as BLAS takes them.
+bool is_matrix_product(const Problem& problem);
+
+/// The cheapest choice of `Lowering::transposed` that leaves a matrix product.
+Roles fewest_transposes(const Problem& problem);
+
+/// Gives `role` the strides of a dense array whose modes are in the order of its present ones.
+/// Returns the number of elements.
+std::int64_t make_dense(Problem& problem, Role role);
+
+/// The Problem that copies an array with the D strides of `from` to one with those of `to`.
+Problem copy_of_output(const Problem& from, const Problem& to);
+
+}  // namespace einloom::detail
