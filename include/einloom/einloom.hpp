@@ -1,0 +1,18 @@
+#pragma once
+
+// The whole public interface, apart from files, which are in <einloom/io.hpp>.
+
+#include <einloom/arithmetic.hpp>
+#include <einloom/device.hpp>
+#include <einloom/dtype.hpp>
+#include <einloom/errors.hpp>
+#include <einloom/layout.hpp>
+#include <einloom/memory_resource.hpp>
+#include <einloom/op.hpp>
+#include <einloom/options.hpp>
+#include <einloom/pool.hpp>
+#include <einloom/scalar.hpp>
+#include <einloom/shape.hpp>
+#include <einloom/stream.hpp>
+#include <einloom/tensor.hpp>
+#include <einloom/tensor_ref.hpp>

@@ -1,0 +1,22 @@
+#pragma once
+
+// The process's own pools, one for each built-in resource: for workspaces and results.
+
+#include <cstddef>
+
+#include <einloom/detail/storage.hpp>
+#include <einloom/pool.hpp>
+
+namespace einloom::detail {
+
+/// Never destroyed, so a block may come back during exit.
+Pool& default_pool(MemoryResource& built_in);
+
+/// Uninitialised memory on `device`, at `->data`, aligned to 256 bytes. It goes back when the last
+/// copy of the pointer does: on a GPU in the order of `stream`, and on the CPU at once.
+StoragePtr rent_bytes(Device device, std::size_t bytes, const Stream& stream = {});
+
+/// Of the pool behind `rent_bytes`.
+PoolStats cache_stats(Device device = {});
+
+}  // namespace einloom::detail

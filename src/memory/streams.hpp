@@ -1,0 +1,41 @@
+#pragma once
+
+// How operations put work on a stream.
+
+#include <functional>
+#include <stop_token>
+#include <string_view>
+
+#include <einloom/stream.hpp>
+
+namespace einloom::detail {
+
+/// Throws `InvalidArgument` unless `stream` is `Stream{}` or belongs to `device`.
+void require_stream_of(std::string_view operation, const Stream& stream, Device device);
+
+/// Before blocking work on the CPU: waits for what is queued on `stream`, leaving its errors to
+/// those who wait for them. On an idle CPU stream that is one atomic load. Work that is itself
+/// running on `stream` does not wait.
+void wait_for_queued(const Stream& stream);
+
+/// Runs `work` in `stream`'s order, and keeps all that it captures alive until it is over.
+///
+/// For the CPU it runs on the stream's thread, and what it throws goes to whoever waits. For a GPU
+/// it is called at once, to queue launches on `stream.native_handle()`, and what it throws comes
+/// straight back. If `stop` is requested before `work` starts it is never called, and the event
+/// throws `Cancelled`.
+Event submit(const Stream& stream, Device device, std::function<void()> work,
+             const std::stop_token& stop = {});
+
+/// Whether work on a CPU stream, other than the caller itself, has yet to finish.
+bool has_queued_cpu_work(const Stream& stream) noexcept;
+
+/// Lets go of what finished GPU work was keeping alive. Submitting and waiting do this too.
+void release_finished_work();
+
+/// `stream`, with `Stream{}` turned into the default stream of `device`.
+inline Stream resolve(const Stream& stream, Device device) {
+  return stream.is_default() && !device.is_cpu() ? Stream::default_for(device) : stream;
+}
+
+}  // namespace einloom::detail
