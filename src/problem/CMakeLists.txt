@@ -1,2 +1,2 @@
 target_sources(einloom_internal PRIVATE
-  canonical.cpp formula.cpp labels.cpp overlap.cpp problem.cpp program.cpp)
+  canonical.cpp formula.cpp labels.cpp overlap.cpp problem.cpp program.cpp sequence.cpp)

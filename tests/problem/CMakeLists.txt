@@ -1,0 +1,1 @@
+einloom_add_test(problem_test lowering_test.cpp)

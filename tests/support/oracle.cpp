@@ -1,0 +1,327 @@
+#include "support/oracle.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <sstream>
+
+namespace einloom::test {
+namespace {
+
+// What a few unary operators, scalars and roundings may add up to, in units of epsilon.
+constexpr double slack = 12;
+
+template <class T>
+T apply_analytic(Op op, T x) {
+  switch (op) {
+    case Op::identity: return x;
+    case Op::neg: return -x;
+    case Op::abs: return std::abs(x);
+    case Op::sqrt: return std::sqrt(x);
+    case Op::rcp: return 1.0 / x;
+    case Op::sigmoid: return 1.0 / (1.0 + std::exp(-x));
+    case Op::exp: return std::exp(x);
+    case Op::log: return std::log(x);
+    case Op::sin: return std::sin(x);
+    case Op::cos: return std::cos(x);
+    case Op::tan: return std::tan(x);
+    case Op::sinh: return std::sinh(x);
+    case Op::cosh: return std::cosh(x);
+    case Op::tanh: return std::tanh(x);
+    case Op::asin: return std::asin(x);
+    case Op::acos: return std::acos(x);
+    case Op::atan: return std::atan(x);
+    case Op::asinh: return std::asinh(x);
+    case Op::acosh: return std::acosh(x);
+    case Op::atanh: return std::atanh(x);
+    case Op::swish: return x / (1.0 + std::exp(-x));
+    case Op::softsign: return x / (1.0 + std::abs(x));
+    default: throw std::logic_error("the oracle has no " + to_string(op) + " for this type");
+  }
+}
+
+// Floating values, each with the sum of the absolute terms that went into it.
+template <class T>
+struct Floats {
+  struct Value {
+    T value{};
+    double size = 0;
+  };
+
+  static Value of(Complex z) {
+    if constexpr (is_complex_v<T>) {
+      return {z, std::abs(z)};
+    } else {
+      return {z.real(), std::abs(z.real())};
+    }
+  }
+  static Value constant(const Scalar& scalar) { return of(scalar.as<Complex>()); }
+  static Value read(const Operand& operand, const void* base, std::int64_t index) {
+    return of(test::apply(operand.op, of(load(operand.dtype, base, index)).value));
+  }
+  static Value combine(Op op, Value x, Value y) {
+    if (op == Op::add) return {x.value + y.value, x.size + y.size};
+    if (op == Op::mul) return {x.value * y.value, x.size * y.size};
+    const double left = std::real(x.value);
+    const double right = std::real(y.value);
+    const bool take_left = std::isnan(left) || (op == Op::max ? left > right : left < right);
+    return {take_left ? x.value : y.value, std::max(x.size, y.size)};
+  }
+};
+
+// Integers of the smallest type that holds those of every operand, kept extended to 64 bits.
+class Integers {
+ public:
+  using Value = std::uint64_t;
+
+  explicit Integers(const Case& problem) {
+    int signed_bits = 0;
+    int unsigned_bits = 0;
+    for (int role = 0; role < 4; ++role) {
+      const Operand* operand = problem.operand(role);
+      if (operand == nullptr || operand->dtype == DType::boolean) continue;
+      int& bits = holds_negatives(operand->dtype) ? signed_bits : unsigned_bits;
+      bits = std::max(bits, 8 * static_cast<int>(size_of(operand->dtype)));
+    }
+    is_signed_ = signed_bits != 0;
+    bits_ = is_signed_ ? std::min(64, std::max(signed_bits, 2 * unsigned_bits)) : unsigned_bits;
+  }
+
+  Value constant(const Scalar& scalar) const { return wrap(scalar.as<Value>()); }
+  Value read(const Operand& operand, const void* base, std::int64_t index) const {
+    const Value x = load_bits(operand.dtype, base, index);
+    if (operand.op == Op::neg || (operand.op == Op::abs && less(x, 0))) return wrap(0 - x);
+    return operand.op == Op::relu && less(x, 0) ? 0 : x;
+  }
+  Value combine(Op op, Value x, Value y) const {
+    if (op == Op::add) return wrap(x + y);
+    if (op == Op::mul) return wrap(x * y);
+    return less(x, y) == (op == Op::min) ? x : y;
+  }
+
+ private:
+  bool less(Value x, Value y) const {
+    return is_signed_ ? static_cast<std::int64_t>(x) < static_cast<std::int64_t>(y) : x < y;
+  }
+  Value wrap(Value x) const {
+    if (bits_ == 0) return x != 0 ? 1 : 0;
+    const int spare = 64 - bits_;
+    return is_signed_ ? static_cast<std::int64_t>(x << spare) >> spare : (x << spare) >> spare;
+  }
+
+  int bits_;  // 0 for booleans
+  bool is_signed_;
+};
+
+struct Loop {
+  std::int64_t label;
+  std::int64_t extent;
+};
+
+std::vector<Loop> kept_loops(const Case& problem) {
+  std::vector<Loop> loops;
+  loops.reserve(problem.d.labels.size());
+  for (std::size_t axis = 0; axis < problem.d.labels.size(); ++axis) {
+    loops.push_back({problem.d.labels[axis], problem.d.layout.shape()[axis]});
+  }
+  return loops;
+}
+
+std::vector<Loop> folded_loops(const Case& problem) {
+  std::map<std::int64_t, std::int64_t> extents;
+  for (const Operand* operand : {problem.operand(0), problem.operand(1)}) {
+    for (std::size_t axis = 0; operand != nullptr && axis < operand->labels.size(); ++axis) {
+      const std::int64_t extent = operand->layout.shape()[axis];
+      if (extent != 1) extents[operand->labels[axis]] = extent;
+    }
+  }
+  for (const Loop& loop : kept_loops(problem)) extents.erase(loop.label);
+  std::vector<Loop> loops;
+  loops.reserve(extents.size());
+  for (const auto& [label, extent] : extents) loops.push_back({label, extent});
+  return loops;
+}
+
+// For each trip through the loops, how far it takes an operand's elements in row-major order.
+std::vector<std::int64_t> trips(const Operand* operand, const std::vector<Loop>& loops) {
+  Shape shape;
+  Strides strides;
+  for (const Loop& loop : loops) {
+    std::int64_t stride = 0;
+    for (std::size_t axis = 0; operand != nullptr && axis < operand->labels.size(); ++axis) {
+      const std::int64_t extent = operand->layout.shape()[axis];
+      stride = stride * extent + (operand->labels[axis] == loop.label && extent != 1 ? 1 : 0);
+    }
+    shape.push_back(loop.extent);
+    strides.push_back(stride);
+  }
+  return positions(Layout(shape, strides));
+}
+
+template <class Field>
+auto evaluate(const Field& field, const Case& problem, const std::array<const void*, 3>& inputs) {
+  using Value = typename Field::Value;
+  const auto scaled = [&](const Scalar& scalar, Value x) {
+    return scalar.is_one() ? x : field.combine(Op::mul, field.constant(scalar), x);
+  };
+  const auto term = [&](int role, const Scalar& scalar) {
+    std::vector<Value> values;
+    const Operand* operand = problem.operand(role);
+    if (operand == nullptr) return values;
+    const bool is_read = !scalar.is_zero() && (role == 2 || !problem.scale_s.is_zero());
+    for (const std::int64_t index : positions(operand->layout)) {
+      values.push_back(is_read ? scaled(scalar, field.read(*operand, inputs[role], index))
+                               : Value{});
+    }
+    return values;
+  };
+  const std::vector<Value> a = term(0, problem.scale_a);
+  const std::vector<Value> b = term(1, problem.scale_b);
+  const std::vector<Value> c = term(2, problem.scale_c);
+
+  const std::vector<Loop> kept = kept_loops(problem);
+  const std::vector<Loop> folded = folded_loops(problem);
+  const auto outer_a = trips(problem.operand(0), kept);
+  const auto outer_b = trips(problem.operand(1), kept);
+  const auto outer_c = trips(problem.operand(2), kept);
+  const auto inner_a = trips(problem.operand(0), folded);
+  const auto inner_b = trips(problem.operand(1), folded);
+
+  std::vector<Value> d(outer_a.size());
+  for (std::size_t i = 0; i < d.size(); ++i) {
+    Value total = field.constant(problem.fold == Op::mul ? 1 : 0);
+    for (std::size_t k = 0; k < inner_a.size(); ++k) {
+      Value x = a[outer_a[i] + inner_a[k]];
+      if (problem.b) x = field.combine(*problem.combine, x, b[outer_b[i] + inner_b[k]]);
+      total = k == 0 ? x : field.combine(*problem.fold, total, x);
+    }
+    total = problem.scale_s.is_zero() ? Value{} : scaled(problem.scale_s, total);
+    d[i] = problem.c ? field.combine(*problem.merge, total, c[outer_c[i]]) : total;
+  }
+  return d;
+}
+
+template <class Predicate>
+bool any_dtype(const Case& problem, Predicate predicate) {
+  return std::ranges::any_of(std::array{0, 1, 2, 3}, [&](int role) {
+    return problem.operand(role) != nullptr && predicate(problem.operand(role)->dtype);
+  });
+}
+
+double relative_tolerance(const Case& problem) {
+  const bool is_double = any_dtype(problem, [](DType dtype) {
+    return dtype == DType::f64 || dtype == DType::c128 ||
+           (holds_integers(dtype) && size_of(dtype) >= 4);
+  });
+  double terms = 1;
+  for (const Loop& loop : folded_loops(problem)) terms *= static_cast<double>(loop.extent);
+  const double growth = problem.fold == Op::mul ? 2 * terms : std::sqrt(terms) / 2;
+  if (is_double) return (slack + growth) * 0x1p-52;
+  const double dropped = problem.precision == Precision::low    ? 0x1p-6
+                         : problem.precision == Precision::high ? 0x1p-14
+                                                                : 0;
+  return (slack + growth) * 0x1p-23 + dropped;
+}
+
+Complex rounded(DType dtype, Complex value) {
+  Complex element;
+  store(dtype, &element, 0, value);
+  return load(dtype, &element, 0);
+}
+
+// A bound is NaN when the value is, or when it overflows a type that has no infinity.
+bool is_between(double low, double x, double high) {
+  if (std::isnan(x)) return std::isnan(low) || std::isnan(high);
+  return !(std::isnan(low) && std::isnan(high)) && !(x < low) && !(x > high);
+}
+
+}  // namespace
+
+std::vector<std::int64_t> positions(const Layout& layout) {
+  std::vector<std::int64_t> result(layout.size(), layout.offset());
+  if (result.empty()) return result;
+  std::int64_t done = 1;
+  for (std::size_t axis = layout.rank(); axis-- > 0;) {
+    const std::int64_t count = done * layout.shape()[axis];
+    for (std::int64_t i = done; i < count; ++i)
+      result[i] = result[i - done] + layout.strides()[axis];
+    done = count;
+  }
+  return result;
+}
+
+double apply(Op op, double x) {
+  switch (op) {
+    case Op::conj: return x;
+    case Op::relu: return x < 0 ? 0 : x;
+    case Op::ceil: return std::ceil(x);
+    case Op::floor: return std::floor(x);
+    case Op::softplus: return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
+    case Op::mish: return x * std::tanh(apply(Op::softplus, x));
+    default: return apply_analytic(op, x);
+  }
+}
+
+Complex apply(Op op, Complex z) { return op == Op::conj ? std::conj(z) : apply_analytic(op, z); }
+
+bool is_exact(const Case& problem) {
+  return !any_dtype(problem, [](DType dtype) { return !holds_integers(dtype); });
+}
+
+Expected::Expected(const Case& problem, const std::array<const void*, 3>& inputs) : d_(problem.d) {
+  // A float that goes into an integer is cut off, so the cases make sure that it is exact.
+  const double tolerance = holds_integers(d_.dtype) ? 0 : relative_tolerance(problem);
+  const auto keep = [&](const auto& results) {
+    for (const auto& [value, size] : results) {
+      values_.emplace_back(value);
+      tolerances_.push_back(std::isfinite(size) ? tolerance * size : 0);
+    }
+  };
+  if (is_exact(problem)) {
+    integers_ = evaluate(Integers(problem), problem, inputs);
+  } else if (any_dtype(problem, holds_complex)) {
+    keep(evaluate(Floats<Complex>(), problem, inputs));
+  } else {
+    keep(evaluate(Floats<double>(), problem, inputs));
+  }
+}
+
+void Expected::write(void* storage) const {
+  const std::vector<std::int64_t> where = positions(d_.layout);
+  for (std::size_t i = 0; i < integers_.size(); ++i)
+    store_bits(d_.dtype, storage, where[i], integers_[i]);
+  for (std::size_t i = 0; i < values_.size(); ++i) store(d_.dtype, storage, where[i], values_[i]);
+}
+
+std::string Expected::compare(const void* storage) const {
+  const std::vector<std::int64_t> where = positions(d_.layout);
+  std::ostringstream first;
+  first.precision(std::numeric_limits<double>::digits10);
+  std::size_t wrong = 0;
+  for (std::size_t i = 0; i < where.size(); ++i) {
+    if (!integers_.empty()) {
+      std::uint64_t element = 0;
+      store_bits(d_.dtype, &element, 0, integers_[i]);
+      const auto expected = static_cast<std::int64_t>(load_bits(d_.dtype, &element, 0));
+      const auto actual = static_cast<std::int64_t>(load_bits(d_.dtype, storage, where[i]));
+      if (actual != expected && wrong++ == 0)
+        first << i << ", is " << actual << ", not " << expected;
+      continue;
+    }
+    const Complex margin(tolerances_[i], tolerances_[i]);
+    const Complex low = rounded(d_.dtype, values_[i] - margin);
+    const Complex high = rounded(d_.dtype, values_[i] + margin);
+    const Complex actual = load(d_.dtype, storage, where[i]);
+    const bool right = is_between(low.real(), actual.real(), high.real()) &&
+                       is_between(low.imag(), actual.imag(), high.imag());
+    if (!right && wrong++ == 0) {
+      first << i << ", is " << actual << ", not " << values_[i] << " +- " << tolerances_[i];
+    }
+  }
+  if (wrong == 0) return {};
+  return std::to_string(wrong) + " of " + std::to_string(where.size()) +
+         " elements are wrong. The first, number " + first.str();
+}
+
+}  // namespace einloom::test

@@ -1,0 +1,120 @@
+#include "support/workbench.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "support/random.hpp"
+
+namespace einloom::test {
+namespace {
+
+constexpr int role_c = 2;
+constexpr int role_d = 3;
+
+std::size_t storage_bytes(const Operand& operand) {
+  const Layout& layout = operand.layout;
+  if (layout.size() == 0) return 0;
+  std::int64_t last = layout.offset();
+  for (std::size_t axis = 0; axis < layout.rank(); ++axis) {
+    last += std::max<std::int64_t>(0, layout.strides()[axis] * (layout.shape()[axis] - 1));
+  }
+  return (last + 1) * size_of(operand.dtype);
+}
+
+// A value inside the operator's domain, and away from its poles and branch cuts.
+Complex draw(Random& random, const Case& problem, const Operand& operand) {
+  const bool positive = operand.op == Op::sqrt || operand.op == Op::log ||
+                        operand.op == Op::acosh || !holds_negatives(operand.dtype) ||
+                        !holds_negatives(problem.d.dtype);
+  const auto sign = [&] { return positive || random.chance(0.5) ? 1.0 : -1.0; };
+  if (problem.fold == Op::mul && &operand == &problem.a) {
+    // Long products must neither overflow nor vanish.
+    const double spread = 1 / std::sqrt(static_cast<double>(operand.layout.size()) + 4);
+    if (holds_integers(operand.dtype) || size_of(operand.dtype) == 1) return sign();
+    return sign() * std::exp(Complex(random.real(-spread, spread), random.real(0, spread)));
+  }
+  if (holds_integers(operand.dtype) || holds_integers(problem.d.dtype)) {
+    return sign() * static_cast<double>(random.integer(0, 40)) / 4;
+  }
+  const double real = sign() * random.real(0.125, 0.875) + (operand.op == Op::acosh ? 1.5 : 0);
+  if (!holds_complex(operand.dtype)) return real;
+  return {real, sign() * random.real(0.125, 0.875)};
+}
+
+void fill(Random& random, const Case& problem, const Operand& operand, void* storage) {
+  const std::vector<std::int64_t> where = positions(operand.layout);
+  if (!is_exact(problem)) {
+    for (const std::int64_t i : where)
+      store(operand.dtype, storage, i, draw(random, problem, operand));
+    return;
+  }
+  // Long folds must not settle on one answer: products at 0, or booleans at either value.
+  const double terms = static_cast<double>(problem.a.layout.size()) /
+                       static_cast<double>(std::max<std::int64_t>(1, problem.d.layout.size()));
+  const double rare =
+      problem.fold ? std::min(0.5, 1 / (problem.b ? std::sqrt(terms) : terms)) : 0.5;
+  const bool needs_all = problem.fold == Op::mul || problem.fold == Op::min;
+  for (const std::int64_t i : where) {
+    const std::uint64_t bits = operand.dtype == DType::boolean
+                                   ? random.chance(rare) != needs_all
+                                   : random.bits() | (problem.fold == Op::mul);
+    store_bits(operand.dtype, storage, i, bits);
+  }
+}
+
+}  // namespace
+
+Workbench::Workbench(const Case& problem) : case_(problem) {
+  using enum GuardedBuffer::Flush;
+  using enum GuardedBuffer::Access;
+  Random random(~problem.seed);
+  for (int role = role_d; role >= 0; --role) {
+    const Operand* operand = case_.operand(role);
+    if (operand == nullptr) continue;
+    const bool is_input = role != role_d && !(role == role_c && case_.in_place);
+    if (is_input || role == role_d) {
+      buffers_[role].emplace(storage_bytes(*operand), random.chance(0.25) ? with_start : with_end);
+    }
+    if (is_read(role)) fill(random, case_, *operand, storage(role).data());
+    if (is_input) buffers_[role]->allow(is_read(role) ? read : none);
+  }
+  initial_output_.assign(storage(role_d).begin(), storage(role_d).end());
+  expected_.emplace(case_, std::array<const void*, 3>{storage(0).data(), storage(1).data(),
+                                                      storage(role_c).data()});
+}
+
+std::span<std::byte> Workbench::storage(int role) const {
+  const auto& buffer = buffers_.at(role == role_c && case_.in_place ? role_d : role);
+  return buffer ? buffer->bytes() : std::span<std::byte>();
+}
+
+void* Workbench::origin(int role) const {
+  const Operand* operand = case_.operand(role);
+  if (storage(role).empty()) return storage(role).data();
+  return storage(role).data() + operand->layout.offset() * size_of(operand->dtype);
+}
+
+bool Workbench::is_read(int role) const {
+  if (role == role_d || case_.operand(role) == nullptr) return false;
+  if (role == role_c) return !case_.scale_c.is_zero();
+  return !case_.scale_s.is_zero() && !(role == 0 ? case_.scale_a : case_.scale_b).is_zero();
+}
+
+std::string Workbench::verify() {
+  const std::span<std::byte> output = storage(role_d);
+  std::string fault = expected_->compare(output.data());
+
+  const std::size_t size = size_of(case_.d.dtype);
+  for (const std::int64_t i : positions(case_.d.layout)) {
+    std::memcpy(&output[i * size], &initial_output_[i * size], size);
+  }
+  const auto changed = std::ranges::mismatch(output, initial_output_).in1;
+  if (changed != output.end()) {
+    fault += " A gap in D was written, at byte " + std::to_string(changed - output.begin());
+    std::ranges::copy(initial_output_, output.begin());
+  }
+  return fault.empty() ? fault : fault + '\n' + to_string(case_);
+}
+
+}  // namespace einloom::test
