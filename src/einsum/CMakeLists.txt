@@ -1,0 +1,15 @@
+target_sources(einloom_internal PRIVATE
+  anneal.cpp
+  arena.cpp
+  equation.cpp
+  graph.cpp
+  greedy.cpp
+  monitor.cpp
+  network.cpp
+  network_plan.cpp
+  optimal.cpp
+  path.cpp
+  print.cpp
+  schedule.cpp
+  search.cpp
+  slicing.cpp)

@@ -19,10 +19,10 @@ struct Equation {
 };
 
 /// Reads NumPy's grammar from UTF-8. A label is an ASCII letter or digit, or any other code point
-/// above ASCII. Throws std::invalid_argument with the position of the fault, in characters from 0.
+/// above ASCII. Throws `InvalidArgument` with the position of the fault, in characters from 0.
 Equation parse_equation(std::string_view text);
 
-/// Checks the sublist form. Throws std::invalid_argument.
+/// Checks the sublist form. Throws `InvalidArgument`.
 Equation make_equation(Sublists sublists);
 
 /// The label as its author wrote it: UTF-8 text or a decimal number.

@@ -28,22 +28,22 @@ struct Network {
   /// By label: what the equation calls it, or -1 - k for the k-th dimension under "...".
   std::vector<std::int64_t> symbols;
   bool is_text = false;
+  /// Whether some extent is 0, so that there is nothing to multiply.
+  bool is_empty = false;
 
   int operands() const { return static_cast<int>(inputs.size()); }
-  /// Whether some extent is 0, so that there is nothing to multiply.
-  bool is_empty() const;
   /// The labels along which an operand really varies: sorted, once each, none of extent 1.
   LabelIds varying_labels(int operand) const;
   Shape output_shape() const;
 
   /// For people: "j", "17", or "...0" for the first dimension under an ellipsis.
   std::string name(LabelId label) const;
-  /// For people: "ijk", or "0,17,3".
+  /// For people: "ijk", or "0 17 3".
   std::string names(std::span<const LabelId> labels) const;
 };
 
 /// Expands ellipses, finds the implicit output and checks ranks and extents by NumPy's rules.
-/// Throws std::invalid_argument, naming operands, labels and extents.
+/// Throws `InvalidArgument`, naming operands, labels and extents.
 Network make_network(const Equation& equation, std::vector<Shape> shapes);
 
 }  // namespace einloom::detail

@@ -5,7 +5,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <span>
 #include <stop_token>
@@ -16,13 +15,15 @@
 #include <einloom/path.hpp>
 
 #include "einsum/network.hpp"
+#include "einsum/search.hpp"
 
 namespace einloom::detail {
 
-/// A label cut into equal ranges. One slice takes one range of every sliced label.
+/// A label cut into ranges of one width, of which the last may fall short. One slice takes one
+/// range of every sliced label.
 struct SlicedLabel {
   LabelId label = 0;
-  std::int64_t parts = 1;  ///< divides the label's extent
+  std::int64_t parts = 1;
 
   bool operator==(const SlicedLabel&) const = default;
 };
@@ -37,7 +38,7 @@ struct NetworkStep {
   double flops = 0;     ///< in one slice
   /// Whether every slice runs this step. The others come first, and run once.
   bool per_slice = false;
-  /// Of the result in the arena. The last step writes to the output or the accumulator instead.
+  /// Of the result in the arena. The last step has no place there.
   std::size_t offset = 0;
 };
 
@@ -55,28 +56,37 @@ struct NetworkPlan {
   /// In order of execution: the path's steps, and the sums over labels that one operand has alone.
   std::vector<NetworkStep> steps;
   std::int64_t num_slices = 1;
-  double flops = 0;  ///< twice the multiply-adds, over all slices
+  double flops = 0;        ///< twice the multiply-adds, over all slices
   double log10_flops = 0;  ///< true even where `flops` is not
+  /// For the intermediates.
   std::size_t arena_bytes = 0;
-  /// The arena, and the workspace that the steps' engines are allowed.
+  /// The most that the engine of any step may take.
+  std::size_t workspace_bytes = 0;
+  /// Those two, and the partial sums of slices.
   std::size_t peak_bytes = 0;
-  /// Where slices are summed, if the output's own type would lose too much on the way.
-  std::optional<DType> accumulator;
-  std::size_t accumulator_offset = 0;
 
   /// The labels of an operand as written, or of a step's result.
   const LabelIds& labels_of(int tensor) const;
+  /// How much of a sliced label one slice takes.
+  std::int64_t width(const SlicedLabel& label) const;
+  /// How many slices add into each element of the output. Their numbers are consecutive.
+  std::int64_t slices_per_sum() const;
+  /// How many buffers the sum of slices passes through on its way to an output of this type.
+  int partial_sums(DType output) const;
+  /// What the result of a step takes up in the arena, or as a partial sum.
+  std::size_t bytes_of(const NetworkStep& step) const;
 };
 
-/// The threads that a search may use. The default is the caller alone.
-struct SearchThreads {
-  int count = 1;
-  /// Calls job(0) to job(jobs - 1), on any threads, and returns when all have.
-  std::function<void(int jobs, const std::function<void(int)>& job)> run;
-};
+/// A partial sum is passed on when it has this many terms, so that rounding errors grow with the
+/// logarithm of the number of slices. A lower figure takes more buffers.
+inline constexpr std::int64_t terms_per_partial_sum = 256;
+
+/// Every combination of full and short ranges needs engines of its own, so few labels may have a
+/// short one.
+inline constexpr int max_uneven_labels = 3;
 
 /// Finds or follows a path, and slices it to fit the memory limit.
-/// Throws std::invalid_argument for an invalid path, naming the step, or a limit that cannot be met.
+/// Throws `InvalidArgument` for an invalid path, naming the step, or a limit that cannot be met.
 NetworkPlan plan_network(Network network, DType dtype, const PathOptions& options = {},
                          const SearchThreads& threads = {}, std::stop_token stop = {});
 

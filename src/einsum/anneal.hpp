@@ -1,0 +1,66 @@
+#pragma once
+
+// Simulated annealing of a contraction tree. The only move is a rotation, which changes one
+// intermediate and the two steps around it:
+//
+//     ((a b) c)  ->  ((a c) b)
+//
+// A move is judged by the ratio of those two steps' cost after it to their cost before, and not by
+// the tree's total. Cheap subtrees then keep improving, however dear the rest is.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "einsum/graph.hpp"
+#include "einsum/random.hpp"
+
+namespace einloom::detail {
+
+class Annealer {
+ public:
+  /// Whether the sets of labels, a bit for each label at each node, are of a reasonable size.
+  static bool can_handle(const Graph& graph);
+
+  /// Lowers `Cost::time(weight)`. No intermediate grows to more than `max_volume` elements.
+  Annealer(const Graph& graph, const Tree& tree, double weight, std::uint64_t seed,
+           double max_volume = Graph::huge);
+
+  /// Offers each intermediate one rotation, `sweeps` times over. A move that multiplies the local
+  /// cost by r is taken with probability r^(-1 / temperature).
+  void anneal(double temperature, std::int64_t sweeps);
+  /// Takes every rotation that lowers the cost, until there is none or after `max_sweeps`.
+  void descend(int max_sweeps);
+
+  void reseed(std::uint64_t seed) { random_ = Random(seed); }
+  /// Of the tree as it stands, without the traffic of inputs and output, which no tree changes.
+  double cost() const;
+  Tree tree() const;
+
+ private:
+  using Word = std::uint64_t;
+
+  struct Node {
+    std::array<int, 2> child{-1, -1};
+    int parent = -1;
+    double volume = 1;
+    double multiply_adds = 0;
+  };
+
+  Word* labels(int node) { return &labels_[static_cast<std::size_t>(node) * words_]; }
+  /// Exchanges one of the node's children with its sibling, if that leaves the local cost below
+  /// `threshold` times what it was.
+  bool rotate(int node, int side, double threshold);
+
+  int leaves_;
+  std::size_t words_;
+  double weight_;
+  double max_volume_;
+  Random random_;
+  std::vector<double> extents_;
+  std::vector<Node> nodes_;
+  std::vector<Word> labels_;
+};
+
+}  // namespace einloom::detail

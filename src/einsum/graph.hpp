@@ -1,0 +1,91 @@
+#pragma once
+
+// What the searches work on: a network reduced to sets of labels, trees over it, and their cost.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "einsum/network.hpp"
+
+namespace einloom::detail {
+
+/// Every label of a tensor is in another tensor too, or in the output.
+struct Graph {
+  std::vector<LabelIds> tensors;  ///< each sorted
+  std::vector<double> extents;    ///< by label; at least 1
+  std::vector<bool> is_output;    ///< by label
+
+  int size() const { return static_cast<int>(tensors.size()); }
+  /// The product of the labels' extents, or `huge` if that is less.
+  double volume(std::span<const LabelId> labels) const;
+
+  /// Far beyond any real cost, and small enough that sums and one product of such figures are
+  /// finite.
+  static constexpr double huge = 1e150;
+};
+
+/// Takes diagonals, and leaves out labels of extent 1 and those that one operand sums alone.
+Graph make_graph(const Network& network);
+
+struct Merge {
+  int left = 0;
+  int right = 0;
+};
+
+/// Over n tensors, merge i makes tensor n + i out of two with lower numbers.
+using Tree = std::vector<Merge>;
+
+/// The tensors that remain of a graph as pairs of them are contracted, numbered as in a Tree.
+class Frontier {
+ public:
+  explicit Frontier(const Graph& graph);
+
+  /// Of any tensor, remaining or not.
+  const LabelIds& labels(int tensor) const { return labels_[tensor]; }
+  double volume(int tensor) const { return volumes_[tensor]; }
+  /// Whether a label that two remaining tensors share would be summed if they were contracted.
+  bool would_sum(LabelId label) const { return holders_[label] == 2; }
+
+  /// Returns the new tensor's number.
+  int merge(int left, int right);
+  /// Carries out `tree`, whose leaves are the given tensors, and returns its root.
+  int merge_all(std::vector<int> leaves, const Tree& tree);
+  /// Some of the remaining tensors as a graph of their own, with its own numbers for the labels.
+  Graph subgraph(std::span<const int> tensors) const;
+
+  const Tree& tree() const { return tree_; }
+  /// Of one of the merges so far.
+  double multiply_adds(std::size_t merge) const { return multiply_adds_[merge]; }
+
+ private:
+  const Graph& graph_;
+  std::vector<LabelIds> labels_;
+  std::vector<double> volumes_;
+  std::vector<int> holders_;  // by label: the remaining tensors that have it, and the output
+  std::vector<double> multiply_adds_;
+  Tree tree_;
+  std::size_t stored_labels_ = 0;
+};
+
+/// A CPU core does about this many multiply-adds in the time that it reads or writes one element
+/// beyond its caches. A higher figure buys smaller intermediates with more arithmetic.
+inline constexpr double traffic_weight = 8;
+/// Stands in for `traffic_weight` where the fewest multiply-adds are wanted, to settle ties.
+inline constexpr double tie_break_weight = 1e-3;
+
+struct Cost {
+  double multiply_adds = 0;
+  double traffic = 0;  ///< elements read and written
+
+  /// In multiply-adds.
+  double time(double weight = traffic_weight) const { return multiply_adds + weight * traffic; }
+};
+
+Cost cost_of(const Graph& graph, const Tree& tree);
+
+/// The same tree, merged depth first and in the order that keeps the fewest elements alive.
+Tree order_for_memory(const Graph& graph, const Tree& tree);
+
+}  // namespace einloom::detail

@@ -1,0 +1,22 @@
+#include "einsum/monitor.hpp"
+
+#include "core/message.hpp"
+
+namespace einloom::detail {
+
+/// Trades a lively progress bar and a prompt interrupt against time spent in the listener.
+constexpr std::chrono::milliseconds report_interval(50);
+
+void Monitor::poll(double fraction) {
+  if (stop_.stop_requested()) fail<Cancelled>("einsum: cancelled");
+  if (progress_ == nullptr) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_report_) return;
+  const bool is_first_call = next_report_ == std::chrono::steady_clock::time_point();
+  next_report_ = now + report_interval;
+  if (is_first_call) return;
+  has_reported_ = true;
+  (*progress_)(fraction);
+}
+
+}  // namespace einloom::detail

@@ -1,0 +1,106 @@
+#include "einsum/network_plan.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/checked.hpp"
+#include "core/dtypes.hpp"
+#include "core/message.hpp"
+#include "einsum/path.hpp"
+#include "einsum/schedule.hpp"
+#include "einsum/slicing.hpp"
+
+namespace einloom::detail {
+namespace {
+
+/// Intermediates start on a cache line, which is also enough for any vector load.
+constexpr std::size_t intermediate_alignment = 64;
+
+NetworkPlan start_plan(Network network, DType dtype, std::optional<std::size_t> memory_limit) {
+  if (size_of(dtype) == 0) {
+    fail<TypeError>("einsum: there is no element type number ", static_cast<int>(dtype));
+  }
+  return {.network = std::move(network), .dtype = dtype, .memory_limit = memory_limit};
+}
+
+}  // namespace
+
+const LabelIds& NetworkPlan::labels_of(int tensor) const {
+  const int operands = network.operands();
+  return tensor < operands ? network.inputs[tensor] : steps[tensor - operands].labels;
+}
+
+std::int64_t NetworkPlan::width(const SlicedLabel& label) const {
+  return ceil_div(network.extents[label.label], label.parts);
+}
+
+std::int64_t NetworkPlan::slices_per_sum() const {
+  std::int64_t count = 1;
+  for (const auto [label, parts] : sliced) {
+    if (std::ranges::count(network.output, label) == 0) count = saturating_mul(count, parts);
+  }
+  return count;
+}
+
+int NetworkPlan::partial_sums(DType output) const {
+  if (!is_floating(output)) return 0;
+  // The output is the last of the sums, unless it is too coarse to be added into twice.
+  const std::int64_t terms_in_output = is_small_float(output) ? 1 : terms_per_partial_sum;
+  int count = 0;
+  for (std::int64_t terms = slices_per_sum(); terms > terms_in_output; ++count) {
+    terms = ceil_div(terms, terms_per_partial_sum);
+  }
+  return count;
+}
+
+std::size_t NetworkPlan::bytes_of(const NetworkStep& step) const {
+  if (network.is_empty) return 0;
+  const double bytes = step.elements * static_cast<double>(size_of(compute_type(dtype)));
+  if (bytes >= 0x1p63) return SIZE_MAX;
+  return round_up(static_cast<std::size_t>(bytes), intermediate_alignment);
+}
+
+NetworkPlan plan_network(Network network, DType dtype, const PathOptions& options,
+                         const SearchThreads& threads, std::stop_token stop) {
+  if (options.search_seconds &&
+      !(*options.search_seconds >= 0 && std::isfinite(*options.search_seconds))) {
+    fail("einsum: search_seconds is ", *options.search_seconds,
+         ", but must be finite and not negative");
+  }
+  NetworkPlan plan = start_plan(std::move(network), dtype, options.memory_limit);
+  Monitor monitor(&options.progress, std::move(stop));
+  monitor.report(0);
+
+  const Graph graph = make_graph(plan.network);
+  Tree tree = options.path ? follow_path(graph, *options.path, monitor)
+                           : search_tree(graph, options, threads, monitor);
+  schedule(plan, graph, tree);
+  if (plan.peak_bytes > plan.memory_limit.value_or(SIZE_MAX)) {
+    const bool may_retune = !options.path && options.optimize != Optimize::none;
+    slice_to_fit(plan, graph, tree, may_retune, monitor);
+  }
+  plan.path = to_path(tree);
+  monitor.finish();
+  return plan;
+}
+
+NetworkPlan rebuild_plan(Network network, const Path& path, std::vector<SlicedLabel> sliced,
+                         DType dtype, std::optional<std::size_t> memory_limit) {
+  NetworkPlan plan = start_plan(std::move(network), dtype, memory_limit);
+  plan.sliced = std::move(sliced);
+  check_sliced_labels(plan);
+
+  Monitor monitor;
+  const Graph graph = make_graph(plan.network);
+  const Tree tree = follow_path(graph, path, monitor);
+  schedule(plan, graph, tree);
+  if (plan.peak_bytes > memory_limit.value_or(SIZE_MAX)) {
+    fail("einsum: this path and these slices need ", plan.peak_bytes,
+         " bytes, above the memory_limit of ", *memory_limit);
+  }
+  plan.path = to_path(tree);
+  return plan;
+}
+
+}  // namespace einloom::detail

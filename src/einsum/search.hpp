@@ -1,0 +1,35 @@
+#pragma once
+
+// The search for a tree: which methods run, and for how long.
+
+#include <functional>
+
+#include <einloom/path.hpp>
+
+#include "einsum/graph.hpp"
+#include "einsum/monitor.hpp"
+
+namespace einloom::detail {
+
+/// The threads that a search may use. The default is the caller alone.
+struct SearchThreads {
+  int count = 1;
+  /// Calls job(0) to job(jobs - 1), on up to `count` threads, and returns when all have.
+  std::function<void(int jobs, const std::function<void(int)>& job)> run;
+};
+
+Tree left_to_right_tree(int tensors);
+
+/// A good tree in about the time that it takes to read the graph.
+Tree quick_tree(const Graph& graph, Monitor& monitor);
+
+/// Follows `options.optimize` and `options.search_seconds`. No result has more multiply-adds than
+/// that of `Optimize::greedy`, unless `Optimize::none` is asked for.
+Tree search_tree(const Graph& graph, const PathOptions& options, const SearchThreads& threads,
+                 Monitor& monitor);
+
+/// A tree near `tree` that costs no more and has no larger intermediate, for a graph whose extents
+/// have just changed.
+Tree retune_tree(const Graph& graph, const Tree& tree, Monitor& monitor);
+
+}  // namespace einloom::detail

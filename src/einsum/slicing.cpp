@@ -1,0 +1,207 @@
+// Slicing halves one label at a time: the one that frees the most memory for the least extra work.
+// Between cuts the tree is annealed at the new extents, so that it comes to suit the slices. At the
+// end, cuts that later ones have made needless are undone.
+
+#include "einsum/slicing.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "core/checked.hpp"
+#include "core/message.hpp"
+#include "einsum/anneal.hpp"
+#include "einsum/schedule.hpp"
+
+namespace einloom::detail {
+namespace {
+
+/// Leaves room to add and subtract the numbers of slices.
+constexpr std::int64_t max_slices = std::int64_t{1} << 62;
+/// Counts against a cut that costs nothing, so that among such cuts the most freeing wins.
+constexpr double least_overhead = 1e-3;
+
+bool is_output(const Network& network, LabelId label) {
+  return std::ranges::find(network.output, label) != network.output.end();
+}
+
+bool is_uneven(const NetworkPlan& plan, const SlicedLabel& sliced) {
+  return plan.network.extents[sliced.label] % sliced.parts != 0;
+}
+
+std::int64_t count_uneven(const NetworkPlan& plan) {
+  return std::ranges::count_if(plan.sliced, [&](auto& sliced) { return is_uneven(plan, sliced); });
+}
+
+class Slicer {
+ public:
+  Slicer(NetworkPlan& plan, const Graph& graph, Tree& tree, Monitor& monitor)
+      : plan_(plan), graph_(graph), tree_(tree), monitor_(monitor), limit_(*plan.memory_limit) {}
+
+  void run(bool may_retune) {
+    const double first_excess = excess();
+    std::vector<SlicedLabel> undo;
+    while (plan_.peak_bytes > limit_) {
+      const std::optional<LabelId> label = best_label();
+      if (!label) refuse("even slices of single elements need ", plan_.peak_bytes, " bytes");
+      undo.push_back({*label, parts_of(*label)});
+      set_parts(*label, next_parts(*label));
+      if (may_retune) retune();
+      schedule(plan_, graph_, tree_);
+      if (plan_.num_slices > max_slices) refuse("it would take more than 2^62 slices");
+      monitor_.report(std::clamp(1 - excess() / first_excess, 0.0, 1.0));
+    }
+    undo_needless_cuts(std::move(undo));
+  }
+
+ private:
+  template <class... Parts>
+  [[noreturn]] void refuse(const Parts&... reason) const {
+    fail("einsum: a memory_limit of ", limit_, " bytes cannot be met: ", reason...);
+  }
+
+  double excess() const {
+    return std::log(static_cast<double>(plan_.peak_bytes) / (static_cast<double>(limit_) + 0.5));
+  }
+
+  std::int64_t parts_of(LabelId label) const {
+    const auto found = std::ranges::find(plan_.sliced, label, &SlicedLabel::label);
+    return found != plan_.sliced.end() ? found->parts : 1;
+  }
+
+  void set_parts(LabelId label, std::int64_t parts) {
+    std::erase_if(plan_.sliced, [&](const SlicedLabel& sliced) { return sliced.label == label; });
+    if (parts > 1) plan_.sliced.push_back({label, parts});
+    // With the output's labels slowest, the slices that add into one element are consecutive.
+    std::ranges::sort(plan_.sliced, {}, [&](const SlicedLabel& sliced) {
+      return std::pair(!graph_.is_output[sliced.label], sliced.label);
+    });
+  }
+
+  /// About twice as many, and even ones if that is nearly as good or is all that is allowed.
+  std::int64_t next_parts(LabelId label) const {
+    const std::int64_t extent = plan_.network.extents[label];
+    const SlicedLabel now{label, parts_of(label)};
+    const std::int64_t parts = ceil_div(extent, ceil_div(plan_.width(now), 2));
+    const bool may_be_uneven = is_uneven(plan_, now) || count_uneven(plan_) < max_uneven_labels;
+    constexpr std::int64_t most_divisors_tried = 1024;
+    const std::int64_t tries = may_be_uneven ? parts / 2 + 1 : most_divisors_tried;
+    for (std::int64_t more = 0; more < std::min(tries, most_divisors_tried); ++more) {
+      if (extent % (parts + more) == 0) return parts + more;
+    }
+    return may_be_uneven ? parts : extent;
+  }
+
+  /// Memory is measured by the sum of squared volumes, a maximum that still sees the runners-up.
+  std::optional<LabelId> best_label() const {
+    const auto& steps = plan_.steps;
+    const std::size_t stored = steps.size() - (plan_.partial_sums(plan_.dtype) == 0 ? 1 : 0);
+    double largest = 1;
+    for (std::size_t i = 0; i < stored; ++i) largest = std::max(largest, steps[i].elements);
+
+    // Of the memory and the time, the totals and the parts that each label is involved in.
+    double memory = 0;
+    double time = 0;
+    std::vector<double> memory_with(graph_.extents.size());
+    std::vector<double> time_with(graph_.extents.size());
+    std::vector<std::size_t> counted_in(graph_.extents.size(), steps.size());
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      const NetworkStep& step = steps[i];
+      const double share = i < stored ? std::pow(step.elements / largest, 2) : 0;
+      const double traffic = 2 * traffic_weight * (step.elements / largest);
+      const double arithmetic = step.flops / 2 / largest;
+      memory += share;
+      time += arithmetic + traffic;
+      for (const LabelId label : step.labels) {
+        memory_with[label] += share;
+        time_with[label] += traffic;
+      }
+      for (const int tensor : {step.left, step.right}) {
+        if (tensor < 0) continue;
+        for (const LabelId label : plan_.labels_of(tensor)) {
+          if (std::exchange(counted_in[label], i) != i) time_with[label] += arithmetic;
+        }
+      }
+    }
+
+    std::optional<LabelId> best;
+    double least_price = 0;
+    for (LabelId label = 0; label < std::ssize(graph_.extents); ++label) {
+      if (memory_with[label] == 0 || parts_of(label) == plan_.network.extents[label]) continue;
+      const double factor = static_cast<double>(next_parts(label)) / parts_of(label);
+      const double overhead = std::log1p((factor - 1) * std::max(1 - time_with[label] / time, 0.0));
+      const double freed = -std::log1p((1 / (factor * factor) - 1) * memory_with[label] / memory);
+      const double price = (overhead + least_overhead) / freed;
+      if (!best || price < least_price) {
+        best = label;
+        least_price = price;
+      }
+    }
+    return best;
+  }
+
+  void retune() {
+    const Graph sliced = slice_graph(graph_, plan_);
+    tree_ = order_for_memory(sliced, retune_tree(sliced, tree_, monitor_));
+  }
+
+  void undo_needless_cuts(std::vector<SlicedLabel> undo) {
+    std::vector<bool> is_needed(graph_.extents.size());
+    for (; !undo.empty(); undo.pop_back()) {
+      const auto [label, earlier_parts] = undo.back();
+      if (is_needed[label]) continue;
+      const std::int64_t parts = parts_of(label);
+      set_parts(label, earlier_parts);
+      schedule(plan_, graph_, tree_);
+      if (plan_.peak_bytes > limit_ || count_uneven(plan_) > max_uneven_labels) {
+        set_parts(label, parts);
+        is_needed[label] = true;
+      }
+      monitor_.report(1);
+    }
+    schedule(plan_, graph_, tree_);
+  }
+
+  NetworkPlan& plan_;
+  const Graph& graph_;
+  Tree& tree_;
+  Monitor& monitor_;
+  std::size_t limit_;
+};
+
+}  // namespace
+
+void slice_to_fit(NetworkPlan& plan, const Graph& graph, Tree& tree, bool may_retune,
+                  Monitor& monitor) {
+  Slicer(plan, graph, tree, monitor).run(may_retune);
+}
+
+void check_sliced_labels(const NetworkPlan& plan) {
+  const Network& network = plan.network;
+  std::int64_t slices = 1;
+  std::pair<bool, LabelId> previous{false, -1};
+  for (const SlicedLabel& sliced : plan.sliced) {
+    if (sliced.label < 0 || sliced.label >= std::ssize(network.extents)) {
+      fail("einsum: label number ", sliced.label, " is sliced, but there are only ",
+           network.extents.size(), " labels");
+    }
+    const std::int64_t extent = network.extents[sliced.label];
+    if (sliced.parts < 2 || sliced.parts > extent || network.is_empty ||
+        ceil_div(extent, plan.width(sliced)) != sliced.parts) {
+      fail("einsum: label ", quote(network.name(sliced.label)), " of extent ", extent,
+           " cannot be sliced into ", sliced.parts, " parts");
+    }
+    const std::pair key(!is_output(network, sliced.label), sliced.label);
+    if (key <= std::exchange(previous, key)) {
+      fail("einsum: the sliced label ", quote(network.name(sliced.label)), " is out of order");
+    }
+    slices = saturating_mul(slices, sliced.parts);
+    if (slices > max_slices) fail("einsum: there are more than 2^62 slices");
+  }
+  if (count_uneven(plan) > max_uneven_labels) {
+    fail("einsum: more than ", max_uneven_labels, " labels are sliced unevenly");
+  }
+}
+
+}  // namespace einloom::detail
