@@ -9,8 +9,10 @@
 #include <einloom/layout.hpp>
 #include <einloom/memory_resource.hpp>
 #include <einloom/op.hpp>
+#include <einloom/operations.hpp>
 #include <einloom/options.hpp>
 #include <einloom/pool.hpp>
+#include <einloom/runtime.hpp>
 #include <einloom/scalar.hpp>
 #include <einloom/shape.hpp>
 #include <einloom/stream.hpp>

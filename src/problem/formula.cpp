@@ -194,7 +194,8 @@ bool has_meaning(Op op, DType compute) {
 Problem bind(const Formula& formula) {
   Problem problem{
       .combine = formula.combine, .merge = formula.merge, .precision = formula.precision};
-  for (const Role role : {A, B, C, D}) {
+  // D comes before C, which often is D under a name that the caller never used.
+  for (const Role role : {A, B, D, C}) {
     const Operand* operand = formula.operands[role];
     problem.dtype[role] = (operand != nullptr ? operand : formula.operands[D])->dtype;
     if (operand == nullptr) continue;

@@ -20,6 +20,17 @@ struct Footprint {
 
 Footprint footprint(const Problem& problem, Role role);
 
+/// How far `x` is after `y`.
+inline std::int64_t byte_distance(const void* x, const void* y) {
+  return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(x) -
+                                   reinterpret_cast<std::uintptr_t>(y));
+}
+
+/// The quick test, for an `x` that begins `distance` bytes after `y`.
+inline bool are_apart(const Footprint& x, const Footprint& y, std::int64_t distance) {
+  return distance >= y.end - x.begin || distance <= y.begin - x.end;
+}
+
 /// Whether `input`, whose element at index zero is `distance` bytes after D's, may share a byte
 /// with D.
 bool may_overlap_output(const Problem& problem, Role input, std::int64_t distance);

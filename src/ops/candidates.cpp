@@ -1,0 +1,161 @@
+#include "ops/candidates.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/message.hpp"
+#include "cpu/plan/plan.hpp"
+#include "cuda/plan/plan.hpp"
+#include "problem/sequence.hpp"
+
+namespace einloom::detail {
+namespace {
+
+// When the model may look beyond gett.
+struct TransposePolicy {
+  // What `Workspace::recommended` allows for transposed copies that nobody asked for.
+  std::size_t recommended_bytes;
+  // On a quicker contraction, planning the alternatives costs more than they could save.
+  double least_seconds;
+  // How much faster than gett they must look, to outweigh the model's error and their memory.
+  double margin;
+};
+
+// The CPU's packing transposes as it goes, so copies rarely pay. A GPU's take it to cuBLAS.
+constexpr TransposePolicy cpu_policy{std::size_t{32} << 20, 2e-3, 1.3};
+constexpr TransposePolicy gpu_policy{std::size_t{2} << 30, 15e-6, 1.05};
+
+// A candidate that looks this many times slower than the best is not worth the time to time it.
+constexpr double hopeless_ratio = 10;
+
+std::vector<LaunchPtr> plan_step(const Problem& problem, const Target& target) {
+  return target.device.is_cpu() ? cpu::plan(problem, target) : cuda::plan(problem, target);
+}
+
+class Finder {
+ public:
+  Finder(const Problem& problem, const Settings& settings, const std::stop_token& stop)
+      : problem_(problem),
+        settings_(settings),
+        stop_(stop),
+        policy_(settings.device.is_cpu() ? cpu_policy : gpu_policy) {}
+
+  std::vector<Candidate> find() && {
+    const Algorithm algorithm = settings_.algorithm;
+    const bool may_transpose =
+        problem_.combine && problem_.fold && settings_.workspace != Workspace::min;
+    if (may_transpose && algorithm == Algorithm::ttgt) add_ttgt(settings_.workspace_limit);
+    if (may_transpose && algorithm == Algorithm::tgett) add_tgett(settings_.workspace_limit);
+    if (found_.empty()) {
+      add_gett();
+      if (may_transpose && is_worth_looking_further()) {
+        const std::size_t room =
+            settings_.workspace == Workspace::max ? SIZE_MAX : policy_.recommended_bytes;
+        add_tgett(std::min(room, settings_.workspace_limit));
+        add_ttgt(std::min(room, settings_.workspace_limit));
+      }
+    }
+    if (found_.size() > 1) rank();
+    return std::move(found_);
+  }
+
+ private:
+  bool tunes() const { return settings_.autotune != Autotune::none; }
+
+  bool is_worth_looking_further() const {
+    if (settings_.algorithm != Algorithm::automatic)
+      return settings_.algorithm == Algorithm::patient;
+    return tunes() || found_[0].launch->estimated_seconds() > policy_.least_seconds;
+  }
+
+  void add_gett() {
+    Program program = lower(problem_);
+    if (program.scratch_bytes > settings_.workspace_limit)
+      program = lower(problem_, {.sum_first = false});
+    if (program.scratch_bytes > settings_.workspace_limit) {
+      fail("plan: an empty product needs a workspace_limit of ",
+           bytes_to_supply(program.scratch_bytes), " bytes");
+    }
+    add(program, Algorithm::gett);
+  }
+
+  void add_ttgt(std::size_t room) {
+    const Roles transposed = fewest_transposes(problem_);
+    // With less to transpose, it is one of the other two algorithms, which have been tried.
+    const bool is_tried =
+        !found_.empty() && (transposed == 0 || transposed == bit(A) || transposed == bit(B));
+    if (!is_tried) add_transposed(transposed, Algorithm::ttgt, room);
+  }
+
+  void add_tgett(std::size_t room) {
+    for (const Role role : {A, B}) add_transposed(bit(role), Algorithm::tgett, room);
+  }
+
+  void add_transposed(Roles transposed, Algorithm algorithm, std::size_t room) {
+    const Program program = lower(problem_, {.transposed = transposed});
+    if (program.scratch_bytes <= room) add(program, algorithm);
+  }
+
+  // Candidate n takes each step's nth launch, or its first if it has no more.
+  void add(const Program& program, Algorithm algorithm) {
+    check_stop(stop_);
+    const Search search = tunes()                                     ? Search::tuning
+                          : settings_.algorithm == Algorithm::patient ? Search::patient
+                                                                      : Search::quick;
+    const std::size_t room = settings_.workspace == Workspace::min ? 0
+                             : settings_.workspace_limit == SIZE_MAX
+                                 ? SIZE_MAX
+                                 : settings_.workspace_limit - program.scratch_bytes;
+    std::vector<std::vector<LaunchPtr>> choices;
+    choices.reserve(program.steps.size());
+    std::size_t variants = 1;
+    for (const Step& step : program.steps) {
+      choices.push_back(
+          plan_step(step.problem, {settings_.device, settings_.threads, room, search}));
+      if (tunes()) variants = std::max(variants, choices.back().size());
+    }
+    for (std::size_t variant = 0; variant < variants; ++variant) {
+      std::vector<LaunchPtr> launches;
+      launches.reserve(choices.size());
+      for (const auto& choice : choices)
+        launches.push_back(choice[variant < choice.size() ? variant : 0]);
+      found_.push_back({sequence(program, std::move(launches)), algorithm});
+    }
+  }
+
+  void rank() {
+    const auto cost = [this](const Candidate& candidate) {
+      return candidate.launch->estimated_seconds() *
+             (candidate.algorithm == Algorithm::gett ? 1 : policy_.margin);
+    };
+    std::iter_swap(found_.begin(), std::ranges::min_element(found_, {}, cost));
+    const double hopeless = hopeless_ratio * cost(found_[0]);
+    if (!tunes()) found_.resize(1);
+    std::erase_if(found_, [&](const Candidate& candidate) { return cost(candidate) > hopeless; });
+  }
+
+  const Problem& problem_;
+  const Settings& settings_;
+  const std::stop_token& stop_;
+  const TransposePolicy& policy_;
+  std::vector<Candidate> found_;
+};
+
+}  // namespace
+
+std::vector<Candidate> find_candidates(const Problem& problem, const Settings& settings,
+                                       const std::stop_token& stop) {
+  return Finder(problem, settings, stop).find();
+}
+
+LaunchPtr plan_without_product(const Problem& problem, const Settings& settings) {
+  const Program program = lower_without_product(problem);
+  std::vector<LaunchPtr> launches;
+  launches.reserve(program.steps.size());
+  for (const Step& step : program.steps) {
+    launches.push_back(plan_step(step.problem, {settings.device, settings.threads, 0}).front());
+  }
+  return sequence(program, std::move(launches));
+}
+
+}  // namespace einloom::detail

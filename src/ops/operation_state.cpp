@@ -1,0 +1,256 @@
+#include "ops/operation_state.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "core/dtypes.hpp"
+#include "core/message.hpp"
+#include "cuda/cuda.hpp"
+#include "memory/streams.hpp"
+
+namespace einloom::detail {
+namespace {
+
+std::optional<Device> device_of_operands(const Formula& formula) {
+  std::optional<Role> first;
+  for (const Role role : {A, B, C, D}) {
+    if (formula.operands[role] == nullptr || !formula.operands[role]->device) continue;
+    if (!first) first = role;
+    if (formula.operands[role]->device != formula.operands[*first]->device) {
+      fail(formula.name, ": operand ", formula.operand_names[*first], " is on ",
+           *formula.operands[*first]->device, " but operand ", formula.operand_names[role],
+           " is on ", *formula.operands[role]->device);
+    }
+  }
+  return first ? formula.operands[*first]->device : std::nullopt;
+}
+
+// Offsets may differ, so that one plan serves every slice of a larger tensor.
+bool walks_alike(const Layout& given, const Layout& planned) {
+  const std::size_t rank = planned.rank();
+  if (given.rank() != rank) return false;
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    const std::int64_t extent = planned.shape()[axis];
+    if (given.shape()[axis] != extent) return false;
+    if (given.strides()[axis] != planned.strides()[axis] && extent != 1 && planned.size() != 0)
+      return false;
+  }
+  return true;
+}
+
+void run(const Plan& plan, const Arguments& arguments, bool has_workspace, const Stream& stream,
+         bool may_wait) {
+  if (has_workspace) {
+    plan.run(arguments, may_wait);
+  } else {
+    plan.run_pooled(arguments, stream, may_wait);
+  }
+}
+
+}  // namespace
+
+OperationState::OperationState(const Formula& formula, ScalarMap scalars,
+                               const PlanOptions& options, const std::stop_token& stop)
+    : name_(formula.name), scalar_map_(scalars), blocking_(options.blocking) {
+  Problem problem = bind(formula);
+  const Settings settings = settings_for(name_, options, device_of_operands(formula));
+  problem.precision = options.precision;
+  plan_ = cached_plan(std::move(problem), settings, stop);
+  stream_ = resolve(options.stream, settings.device);
+  for (const Role role : {A, B, C, D}) {
+    if (formula.operands[role] == nullptr) continue;
+    const DType dtype = formula.operands[role]->dtype;
+    expected_[role] = {formula.operand_names[role], formula.operands[role]->layout,
+                       static_cast<std::int64_t>(size_of(dtype)), size_of(real_type(dtype))};
+  }
+}
+
+inline const Scalar& OperationState::checked(std::string_view name, const Scalar& scalar) const {
+  if (scalar.is_integer()) return scalar;
+  const DType compute = plan_->problem().compute;
+  const double real = scalar.real();
+  const bool is_whole = real == std::trunc(real) && real >= -0x1p63 && real < 0x1p64;
+  if ((scalar.imag() != 0 && !is_complex(compute)) || (!is_whole && !is_floating(compute))) {
+    fail<TypeError>(name_, ": ", name, " is ", scalar, ", but the arithmetic is in ", compute);
+  }
+  return scalar;
+}
+
+inline Scalars OperationState::scalars(const ExecuteOptions& options) const {
+  using enum ScalarMap;
+  if (options.beta && (scalar_map_ == permutation || scalar_map_ == binary)) {
+    fail(name_, ": there is no beta, but it was given as ", *options.beta);
+  }
+  if (options.gamma && (scalar_map_ == permutation || scalar_map_ == fold)) {
+    fail(name_, ": there is no gamma, but it was given as ", *options.gamma);
+  }
+  static constexpr Scalar zero = 0;
+  static constexpr Scalar one = 1;
+  const Scalar& alpha = checked("alpha", options.alpha);
+  const Scalar& beta = options.beta          ? checked("beta", *options.beta)
+                       : scalar_map_ == fold ? zero
+                                             : one;
+  const Scalar& gamma = options.gamma                ? checked("gamma", *options.gamma)
+                        : scalar_map_ == permutation ? zero
+                                                     : one;
+  if (scalar_map_ == fold) return {.s = alpha, .c = beta};
+  if (scalar_map_ == right_trinary) return {.a = beta, .b = gamma, .c = alpha};
+  return {.a = alpha, .b = beta, .c = gamma};
+}
+
+void OperationState::refuse_tensor(Role role, const ConstTensorRef& tensor) const {
+  const std::string operand = concat(name_, ": operand ", expected_[role].name, " is ");
+  if (const DType dtype = plan_->problem().dtype[role]; tensor.dtype() != dtype) {
+    fail<TypeError>(operand, tensor.dtype(), " but the plan is for ", dtype);
+  }
+  if (const Device device = plan_->settings().device; tensor.device() != device) {
+    fail(operand, "on ", tensor.device(), " but the plan is for ", device);
+  }
+  fail(operand, tensor.layout(), " but the plan is for ", expected_[role].layout);
+}
+
+inline void* OperationState::locate(Role role, const Input& input, const Scalars& scalars) const {
+  const Expected& expected = expected_[role];
+  const Device device = plan_->settings().device;
+  const void* storage = input.storage_;
+  std::int64_t offset = expected.layout.offset();
+  if (const ConstTensorRef* tensor = input.ref_) {
+    if (tensor->dtype() != plan_->problem().dtype[role] || tensor->device() != device ||
+        !walks_alike(tensor->layout(), expected.layout)) {
+      refuse_tensor(role, *tensor);
+    }
+    storage = tensor->raw_data();
+    offset = tensor->layout().offset();
+  }
+  if (expected.layout.size() == 0 || !is_used(role, scalars)) return nullptr;
+  if (storage == nullptr) fail(name_, ": operand ", expected.name, " is null");
+  if ((reinterpret_cast<std::uintptr_t>(storage) & (expected.alignment - 1)) != 0) {
+    fail(name_, ": operand ", expected.name, " is not aligned to the ", expected.alignment,
+         " bytes that ", plan_->problem().dtype[role], " needs");
+  }
+  void* origin =
+      static_cast<std::byte*>(const_cast<void*>(storage)) + offset * expected.element_bytes;
+  // Memory that a Tensor owns is known to be where it says.
+  if (device.is_cuda() && (input.ref_ == nullptr || !input.ref_->storage())) {
+    cuda::require_device_pointer(name_, expected.name, origin, device.index);
+  }
+  return origin;
+}
+
+// With no C in the call, C is D.
+void* OperationState::locate_implied_c(void* d) const {
+  if (!matches_output(plan_->problem(), C)) {
+    fail(name_, ": beta is not 0, and C (", plan_->problem().dtype[C], ' ', expected_[C].layout,
+         ") is not described as D is, so it must be passed");
+  }
+  return d;
+}
+
+void OperationState::use_workspace(Arguments& arguments, const WorkspaceSpan& workspace) const {
+  const std::size_t bytes = plan_->workspace_bytes();
+  arguments.workspace = aligned_workspace(name_, workspace, bytes, plan_->settings().device);
+  if (const std::optional<Role> role = plan_->find_overlap(arguments)) {
+    fail(name_, ": operand ", expected_[*role].name,
+         " overlaps the output, which takes a temporary "
+         "from the pool: pass a separate output, or no workspace");
+  }
+  const std::array<const void*, 4> origins{arguments.a, arguments.b, arguments.c, arguments.d};
+  for (const Role role : {A, B, C, D}) {
+    const Footprint own{.end = static_cast<std::int64_t>(bytes)};
+    if (bytes != 0 && origins[role] != nullptr &&
+        !are_apart(plan_->footprint(role), own,
+                   byte_distance(origins[role], arguments.workspace))) {
+      fail(name_, ": the workspace overlaps operand ", expected_[role].name);
+    }
+  }
+}
+
+inline const Stream& OperationState::stream_for(const ExecuteOptions& options) const {
+  if (options.stream.is_default()) return stream_;
+  require_stream_of(name_, options.stream, plan_->settings().device);
+  return options.stream;
+}
+
+Arguments OperationState::prepare(const Call& call, const ExecuteOptions& options,
+                                  const Stream& stream) const {
+  Arguments arguments{.scalars = scalars(options)};
+  // The right-grouped trinary is the left-grouped one with its inputs rotated.
+  const auto [a, b, c, d] =
+      scalar_map_ == ScalarMap::right_trinary ? Call{call[B], call[C], call[A], call[D]} : call;
+  arguments.a = locate(A, *a, arguments.scalars);
+  if (b != nullptr) arguments.b = locate(B, *b, arguments.scalars);
+  arguments.d = locate(D, *d, arguments.scalars);
+  if (c != nullptr) {
+    arguments.c = locate(C, *c, arguments.scalars);
+  } else if (!arguments.scalars.c.is_zero()) {
+    arguments.c = locate_implied_c(arguments.d);
+  }
+  if (!stream.is_default()) arguments.stream = stream.native_handle();
+  if (options.workspace.is_supplied()) use_workspace(arguments, options.workspace);
+  return arguments;
+}
+
+OperationState::Owners OperationState::owners(const Call& call) {
+  Owners result;
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    if (call[i] != nullptr && call[i]->ref_ != nullptr) result[i] = call[i]->ref_->storage();
+  }
+  return result;
+}
+
+void OperationState::execute(const Call& call, const ExecuteOptions& options) const {
+  const Device device = plan_->settings().device;
+  // A GPU queues work by itself. With no tensor to keep alive it needs no event, which leaves
+  // nothing but launches for a CUDA graph to capture.
+  const auto owns_memory = [](const StoragePtr& owner) { return static_cast<bool>(owner); };
+  if (!blocking_ && (device.is_cpu() || std::ranges::any_of(owners(call), owns_memory))) {
+    execute_async(call, options, {});
+    return;
+  }
+  const Stream& stream = stream_for(options);
+  const Arguments arguments = prepare(call, options, stream);
+  if (device.is_cpu()) wait_for_queued(stream);
+  run(*plan_, arguments, options.workspace.is_supplied(), stream, blocking_);
+  if (blocking_ && device.is_cuda()) cuda::synchronize(device.index, arguments.stream);
+}
+
+Event OperationState::execute_async(const Call& call, const ExecuteOptions& options,
+                                    const std::stop_token& stop) const {
+  const Stream& stream = stream_for(options);
+  const Device device = plan_->settings().device;
+  // Only a GPU's pool needs the stream, and work that held its own CPU stream would keep it alive.
+  auto work = [plan = plan_, arguments = prepare(call, options, stream),
+               has_workspace = options.workspace.is_supplied(),
+               order = device.is_cpu() ? Stream() : stream,
+               kept = owners(call)] { run(*plan, arguments, has_workspace, order, false); };
+  return submit(stream, device, std::move(work), stop);
+}
+
+std::string OperationState::describe() const {
+  const Problem& problem = plan_->problem();
+  const Settings& settings = plan_->settings();
+  std::string text = concat(name_, " on ", settings.device);
+  if (settings.device.is_cpu())
+    text += concat(", up to ", settings.threads, settings.threads == 1 ? " thread" : " threads");
+  text += concat(blocking_ ? "" : ", not blocking", "\n  problem: ", problem);
+  if (problem.combine && problem.fold) {
+    const Algorithm used = plan_->tuner().chosen().algorithm;
+    const bool is_open =
+        settings.algorithm == Algorithm::automatic || settings.algorithm == Algorithm::patient;
+    text += concat("\n  algorithm: ", used);
+    if (used != settings.algorithm)
+      text +=
+          concat(" (", settings.algorithm, is_open ? ")" : " would pass the workspace allowed)");
+    text += concat(", precision ", problem.precision);
+  }
+  text += concat("\n  engine: ", plan_->describe(), "\n  workspace: ",
+                 format_bytes(static_cast<double>(bytes_to_supply(plan_->workspace_bytes()))), " (",
+                 settings.workspace, ')');
+  if (settings.autotune != Autotune::none)
+    text += concat("\n  autotune: ", settings.autotune, ", ", plan_->tuner().describe());
+  return text;
+}
+
+}  // namespace einloom::detail
