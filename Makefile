@@ -1,0 +1,81 @@
+# Each target sets up what it needs: system packages through apt, and Python's in $(VENV).
+
+VENV ?= build/venv
+PYTHON ?= python3
+BIN := $(abspath $(VENV))/bin
+JOBS ?= $(shell nproc)
+# For the benchmarks, such as: make bench ARGS="tccg_f32 --filter ao2mo"
+ARGS ?=
+
+SOURCES = $(shell find include src cli python tests bench examples \
+            \( -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh' \) 2>/dev/null)
+WITH_PYTHON := -DEINLOOM_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
+
+# The package check builds the library again from the sdist, and takes the objects from this cache.
+CCACHE := CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
+export CCACHE_BASEDIR ?= $(CURDIR)
+export CCACHE_DIR ?= $(CURDIR)/build/ccache
+
+.PHONY: help demo test test-cpp test-python test-package dev configure lint format bench clean
+.NOTPARALLEL:
+
+help:
+	@echo "make demo     build the library and run some coupled-cluster contractions"
+	@echo "make test     run every test (parts: test-cpp, test-python, test-package)"
+	@echo "make lint     check formatting, clang-tidy, ruff and mypy (make format: reformat)"
+	@echo "make bench    race NumPy, PyTorch, JAX and TBLIS (ARGS=--help for choices)"
+	@echo "make clean    remove build/"
+
+demo:
+	@scripts/setup build
+	cmake --preset release
+	cmake --build --preset release --target einloom_demo -j $(JOBS)
+	build/release/examples/einloom_demo
+
+test: test-cpp test-python test-package
+
+configure: $(VENV)/.build
+	@scripts/setup build test
+	$(CCACHE) cmake --preset dev $(WITH_PYTHON)
+
+dev: configure
+	cmake --build --preset dev -j $(JOBS)
+
+test-cpp: dev
+	ctest --preset dev -j $(JOBS)
+
+test-python: dev $(VENV)/.test
+	PYTHONPATH=$(CURDIR)/build/dev/python $(BIN)/python -m pytest
+
+test-package: dev $(VENV)/.test
+	$(CCACHE) scripts/check-package $(BIN)/python
+
+lint: configure $(VENV)/.lint
+	@scripts/setup lint
+	@clang-format-19 --dry-run --Werror $(SOURCES)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/python scripts/tidy.py build/dev --jobs $(JOBS)
+
+format: $(VENV)/.lint
+	@scripts/setup lint
+	@clang-format-19 -i $(SOURCES)
+	$(BIN)/ruff format .
+
+bench: $(VENV)/.build $(VENV)/.bench
+	@scripts/setup build bench
+	cmake --preset release $(WITH_PYTHON) -DEINLOOM_BUILD_BENCHMARKS=ON
+	cmake --build --preset release -j $(JOBS)
+	PYTHONPATH=$(CURDIR)/build/release/python $(BIN)/python -m bench $(ARGS)
+
+clean:
+	rm -rf build
+
+$(VENV)/pyvenv.cfg:
+	@PYTHON=$(PYTHON) scripts/setup python
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.%: scripts/requirements/%.txt | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --no-compile --disable-pip-version-check -r $<
+	@touch $@
