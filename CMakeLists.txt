@@ -3,6 +3,7 @@ project(einloom VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Tensor contraction, permutation and reduction on CPUs and CUDA GPUs")
 
 option(EINLOOM_BUILD_TESTS "Build the C++ tests" OFF)
+option(EINLOOM_BUILD_BENCHMARKS "Build the C++ benchmarks" OFF)
 option(EINLOOM_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -14,6 +15,10 @@ include(cmake/Settings.cmake)
 include(cmake/Cuda.cmake)
 
 add_subdirectory(src)
+
+if(EINLOOM_BUILD_BENCHMARKS)
+  add_subdirectory(bench/native)
+endif()
 
 if(EINLOOM_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,130 @@
+"""The ends of the range: plain large products, tiny calls, more threads and more work."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bench.case import Case, random_array
+from bench.checking import spot_check
+from bench.contenders import as_torch, einsum_race, jitted, library
+from bench.model import OURS, Contender, Figure, Job, Race, Settings, Suite
+from bench.timing import best_of, run_race
+
+_PRODUCT = "ij,jk->ik"
+
+# One case for each engine, already out of cache. The label `i` is the one that grows.
+_GROWING = {
+    "packed": ("ik,kj->ij", {"i": 8000, "j": 512, "k": 512}),
+    "packed_long_k": ("ji,ik->jk", {"i": 200_000, "j": 48, "k": 48}),
+    "direct": ("iab,ibc->iac", {"i": 600_000, "a": 4, "b": 4, "c": 4}),
+    "reduce": ("ij->j", {"i": 25_000, "j": 1000}),
+    "map": ("iab->bia", {"i": 1200, "a": 100, "b": 120}),
+}
+
+
+def _product(size: int, dtype: str, settings: Settings) -> Race:
+    if dtype == "bfloat16":
+        library("ml_dtypes", settings.threads)  # Gives NumPy the name.
+    a, b, out = (random_array((size, size), dtype, seed) for seed in range(3))
+    contenders = []
+    if settings.ours:
+        einsum = library(OURS, settings.threads).einsum
+        contenders.append(Contender(OURS, partial(einsum, _PRODUCT, a, b, out=out.copy())))
+    if settings.peers:
+        x, y, z = (as_torch(array, settings) for array in (a, b, out))
+        mm = library("torch", settings.threads).mm
+
+        # Where the CPU has no bf16 arithmetic, PyTorch's product takes minutes.
+        def slower_than(_: float) -> bool:
+            rows = 8
+            return best_of(partial(mm, x[:rows], y), 1) * size / rows > 10
+
+        probe = slower_than if dtype == "bfloat16" else None
+        contenders.append(Contender("torch", partial(mm, x, y, out=z), probe))
+        contenders.append(Contender("jax", jitted(operator.matmul, [a, b], settings)))
+        if dtype != "bfloat16":
+            contenders.append(Contender("numpy", partial(np.matmul, a, b, out=out)))
+    check = spot_check(_PRODUCT, [a, b])
+    return Race(contenders, check, flops=2 * size**3, bytes=3 * a.nbytes, dtype=dtype)
+
+
+def _products(settings: Settings) -> list[Job]:
+    cases = [(2048, "float32"), (2048, "float64"), (3072, "float32"), (3072, "bfloat16")]
+    return [Job(f"{n}_{dtype}", partial(_product, n, dtype, settings)) for n, dtype in cases]
+
+
+def _tiny(equation: str, settings: Settings) -> Race:
+    terms = equation.split("->")[0].split(",")
+    operands = [random_array((4,) * len(term), "float64", i) for i, term in enumerate(terms)]
+    contenders = [Contender("numpy plain", partial(np.einsum, equation, *operands))]
+    if settings.ours:
+        einsum = library(OURS, settings.threads).einsum
+        contenders.append(Contender(OURS, partial(einsum, equation, *operands)))
+    return Race(contenders, spot_check(equation, operands))
+
+
+def _tiny_calls(settings: Settings) -> list[Job]:
+    equations = (_PRODUCT, "i,i->", "ij->i", "ij->ji", "ij,jk,kl->il")
+    return [Job(equation, partial(_tiny, equation, settings)) for equation in equations]
+
+
+def _two_threads(case: Case, settings: Settings) -> list[Figure]:
+    einloom = library(OURS, settings.threads)
+    operands = case.bases()
+    out = np.ones(case.output_shape, case.dtype)
+
+    def on(threads: int) -> Any:
+        einloom.set_num_threads(threads)
+        return einloom.einsum(case.equation, *operands, out=out)
+
+    contenders = [Contender(OURS, partial(on, 2))]
+    race = Race(contenders, spot_check(case.equation, operands), [Contender("one", partial(on, 1))])
+    ratio = run_race(case.name, race, settings).ratios()["one"]
+    einloom.set_num_threads(settings.threads)
+    return [Figure(f"{case.name}: two threads over one", ratio, "x", "1.8")]
+
+
+def _threads(settings: Settings) -> list[Job]:
+    cases = [
+        Case.dense("product_f32", _PRODUCT, [(2048, 2048)] * 2, "float32"),
+        Case.dense("permuted_f64", "fbea,cedf->dcba", [(40,) * 4] * 2, "float64"),
+        Case.dense("batched_f32", "bij,bjk->bik", [(200, 256, 256)] * 2, "float32"),
+        Case.dense("long_k_f32", "ik,jk->ij", [(192, 100_000)] * 2, "float32"),
+    ]
+    possible = settings.ours and settings.threads > 1
+    return [Job(case.name, partial(_two_threads, case, settings)) for case in cases if possible]
+
+
+def _ten_times(name: str, settings: Settings) -> list[Figure]:
+    equation, extents = _GROWING[name]
+    alone = dataclasses.replace(settings, peers=False)
+
+    def seconds(factor: int) -> float:
+        grown = {**extents, "i": extents["i"] * factor}
+        shapes = [tuple(grown[x] for x in term) for term in equation.split("->")[0].split(",")]
+        race = einsum_race(Case.dense(name, equation, shapes, "float32"), alone, prepared=True)
+        return run_race(name, race, alone).seconds[OURS]
+
+    return [Figure(f"{name}: ten times the work", seconds(10) / seconds(1), "x", "12 at most")]
+
+
+SUITES = [
+    Suite(
+        "gemm",
+        "plain products against BLAS",
+        _products,
+        "0.9; with AMX, 1.5 at 3072 in f32 and 1 in bf16",
+    ),
+    Suite("tiny", "repeated calls with extents of 4", _tiny_calls, f"1 for {_PRODUCT}"),
+    Suite("threads", "two threads over one, compute-bound", _threads),
+    Suite(
+        "growth",
+        "the time for ten times the work, on each engine",
+        lambda s: [Job(name, partial(_ten_times, name, s)) for name in _GROWING if s.ours],
+    ),
+]
