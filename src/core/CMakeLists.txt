@@ -1,2 +1,1 @@
-target_sources(einloom_internal PRIVATE
-  dtypes.cpp layout.cpp limits.cpp message.cpp names.cpp shape.cpp)
+target_sources(einloom_internal PRIVATE layout.cpp limits.cpp message.cpp names.cpp shape.cpp)
