@@ -5,6 +5,7 @@
 #include <einloom/arithmetic.hpp>
 #include <einloom/device.hpp>
 #include <einloom/dtype.hpp>
+#include <einloom/einsum.hpp>
 #include <einloom/errors.hpp>
 #include <einloom/layout.hpp>
 #include <einloom/memory_resource.hpp>

@@ -19,6 +19,7 @@
 
 namespace einloom {
 namespace detail {
+class ExpectedOperand;
 class OperationState;
 }
 
@@ -92,6 +93,7 @@ class Input {
   Input(const Source& tensor) : Input(tensor.operator const ConstTensorRef&()) {}
 
  private:
+  friend class detail::ExpectedOperand;
   friend class detail::OperationState;
 
   const ConstTensorRef* ref_ = nullptr;

@@ -4,6 +4,7 @@ target_sources(einloom_internal PRIVATE
   equation.cpp
   graph.cpp
   greedy.cpp
+  layouts.cpp
   monitor.cpp
   network.cpp
   network_plan.cpp

@@ -17,6 +17,11 @@ namespace {
 /// Intermediates start on a cache line, which is also enough for any vector load.
 constexpr std::size_t intermediate_alignment = 64;
 
+/// The engines get this fraction of a limit, up to enough for their packing buffers. Any more would
+/// only make for more slices.
+constexpr std::size_t engines_share = 8;
+constexpr std::size_t most_engine_bytes = std::size_t{16} << 20;
+
 NetworkPlan start_plan(Network network, DType dtype, std::optional<std::size_t> memory_limit) {
   if (size_of(dtype) == 0) {
     fail<TypeError>("einsum: there is no element type number ", static_cast<int>(dtype));
@@ -25,6 +30,12 @@ NetworkPlan start_plan(Network network, DType dtype, std::optional<std::size_t> 
 }
 
 }  // namespace
+
+std::size_t NetworkPlan::target_bytes() const {
+  if (!memory_limit) return SIZE_MAX;
+  if (sliced.empty()) return *memory_limit;
+  return *memory_limit - std::min(*memory_limit / engines_share, most_engine_bytes);
+}
 
 const LabelIds& NetworkPlan::labels_of(int tensor) const {
   const int operands = network.operands();

@@ -60,11 +60,13 @@ struct NetworkPlan {
   double log10_flops = 0;  ///< true even where `flops` is not
   /// For the intermediates.
   std::size_t arena_bytes = 0;
-  /// The most that the engine of any step may take.
-  std::size_t workspace_bytes = 0;
-  /// Those two, and the partial sums of slices.
+  /// The arena and the partial sums of slices. The engines' workspace comes on top: it depends on
+  /// strides and device, and takes no more than the limit leaves.
   std::size_t peak_bytes = 0;
 
+  /// What `peak_bytes` should stay within. A plan that has to be sliced anyway leaves a little of
+  /// its limit to the engines.
+  std::size_t target_bytes() const;
   /// The labels of an operand as written, or of a step's result.
   const LabelIds& labels_of(int tensor) const;
   /// How much of a sliced label one slice takes.
@@ -99,6 +101,7 @@ NetworkPlan rebuild_plan(Network network, const Path& path, std::vector<SlicedLa
 std::string step_equation(const NetworkPlan& plan, std::size_t step);
 
 /// Totals, then a table of the steps. `engines` is empty or has a description for each step.
-std::string to_string(const NetworkPlan& plan, std::span<const std::string> engines = {});
+std::string to_string(const NetworkPlan& plan, std::span<const std::string> engines = {},
+                      std::optional<std::size_t> peak_bytes_with_engines = {});
 
 }  // namespace einloom::detail

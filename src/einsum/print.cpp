@@ -52,14 +52,14 @@ std::string tensor_name(const NetworkPlan& plan, int tensor) {
   return tensor < operands ? concat(tensor) : concat('#', tensor - operands);
 }
 
-std::string summary(const NetworkPlan& plan) {
+std::string summary(const NetworkPlan& plan, std::size_t peak_bytes) {
   const Network& network = plan.network;
   std::string text =
       concat("einsum of ", network.operands(), network.operands() == 1 ? " operand" : " operands",
              " into ", network.output_shape(), ' ', plan.dtype,
              "\n  flops: ", format_count(plan.log10_flops),
-             "\n  peak memory: ", plan.peak_bytes == SIZE_MAX ? "over " : "",
-             format_bytes(static_cast<double>(plan.peak_bytes)));
+             "\n  peak memory: ", peak_bytes == SIZE_MAX ? "over " : "",
+             format_bytes(static_cast<double>(peak_bytes)));
   if (plan.memory_limit) {
     text += concat(" (limit ", format_bytes(static_cast<double>(*plan.memory_limit)), ')');
   }
@@ -82,7 +82,8 @@ std::string step_equation(const NetworkPlan& plan, std::size_t step) {
   return text + "->" + network.names(step + 1 == plan.steps.size() ? network.output : it.labels);
 }
 
-std::string to_string(const NetworkPlan& plan, std::span<const std::string> engines) {
+std::string to_string(const NetworkPlan& plan, std::span<const std::string> engines,
+                      std::optional<std::size_t> peak_bytes_with_engines) {
   std::vector<std::vector<std::string>> rows{{"step", "of", "equation", "elements", "flops"}};
   if (!plan.sliced.empty()) rows[0].emplace_back("runs");
   if (!engines.empty()) rows[0].emplace_back("engine");
@@ -95,7 +96,7 @@ std::string to_string(const NetworkPlan& plan, std::span<const std::string> engi
     if (!plan.sliced.empty()) rows.back().push_back(concat(step.per_slice ? plan.num_slices : 1));
     if (!engines.empty()) rows.back().push_back(engines[i]);
   }
-  return summary(plan) + format_table(rows);
+  return summary(plan, peak_bytes_with_engines.value_or(plan.peak_bytes)) + format_table(rows);
 }
 
 }  // namespace einloom::detail

@@ -62,7 +62,7 @@ class Scheduler {
     double largest_kept = std::numeric_limits<double>::infinity();
     while (true) {
       const double largest = arrange(largest_kept);
-      if (largest == 0 || plan_.peak_bytes <= plan_.memory_limit.value_or(SIZE_MAX)) break;
+      if (largest == 0 || plan_.peak_bytes <= plan_.target_bytes()) break;
       largest_kept = largest / sharing_backoff;
     }
     count_flops();

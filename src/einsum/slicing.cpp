@@ -42,8 +42,9 @@ class Slicer {
   void run(bool may_retune) {
     const double first_excess = excess();
     std::vector<SlicedLabel> undo;
-    while (plan_.peak_bytes > limit_) {
+    while (plan_.peak_bytes > plan_.target_bytes()) {
       const std::optional<LabelId> label = best_label();
+      if (!label && plan_.peak_bytes <= limit_) break;
       if (!label) refuse("even slices of single elements need ", plan_.peak_bytes, " bytes");
       undo.push_back({*label, parts_of(*label)});
       set_parts(*label, next_parts(*label));
@@ -154,7 +155,7 @@ class Slicer {
       const std::int64_t parts = parts_of(label);
       set_parts(label, earlier_parts);
       schedule(plan_, graph_, tree_);
-      if (plan_.peak_bytes > limit_ || count_uneven(plan_) > max_uneven_labels) {
+      if (plan_.peak_bytes > plan_.target_bytes() || count_uneven(plan_) > max_uneven_labels) {
         set_parts(label, parts);
         is_needed[label] = true;
       }

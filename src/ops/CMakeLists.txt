@@ -1,5 +1,6 @@
 target_sources(einloom_internal PRIVATE
-  candidates.cpp operation_state.cpp operations.cpp plan.cpp runtime.cpp settings.cpp tuner.cpp)
+  candidates.cpp einsum.cpp einsum_bind.cpp einsum_run.cpp einsum_state.cpp
+  operation_state.cpp operations.cpp plan.cpp runtime.cpp settings.cpp tuner.cpp)
 
 set(has_sleef 0)
 if(EINLOOM_USE_SLEEF AND SLEEF_INCLUDE_DIR AND SLEEF_LIBRARY)

@@ -1,0 +1,116 @@
+#pragma once
+
+// Checks the arguments of one execution against what was planned.
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <einloom/operation.hpp>
+
+#include "core/dtypes.hpp"
+#include "core/message.hpp"
+#include "cuda/cuda.hpp"
+
+namespace einloom::detail {
+
+/// Throws `TypeError` if `scalar` would lose an imaginary part or a fraction in `compute`.
+inline const Scalar& check_scalar(std::string_view operation, std::string_view name,
+                                  const Scalar& scalar, DType compute) {
+  if (scalar.is_integer()) return scalar;
+  const double real = scalar.real();
+  const auto is_whole = [real] {
+    return real == std::trunc(real) && real >= -0x1p63 && real < 0x1p64;
+  };
+  if ((scalar.imag() != 0 && !is_complex(compute)) || (!is_floating(compute) && !is_whole())) {
+    fail<TypeError>(operation, ": ", name, " is ", scalar, ", but the arithmetic is in ", compute);
+  }
+  return scalar;
+}
+
+/// One operand of a plan, as each execution must give it.
+class ExpectedOperand {
+ public:
+  ExpectedOperand() = default;
+  /// Errors read "`operation`: operand `name` is ...". The first of these is not copied.
+  ExpectedOperand(std::string_view operation, std::string name, DType dtype, Layout layout,
+                  Device device)
+      : operation_(operation),
+        name_(std::move(name)),
+        layout_(std::move(layout)),
+        dtype_(dtype),
+        device_(device),
+        element_bytes_(static_cast<std::int64_t>(size_of(dtype))),
+        alignment_(size_of(real_type(dtype))) {}
+
+  const std::string& name() const { return name_; }
+  const Layout& layout() const { return layout_; }
+
+  /// Offsets may differ, so that one plan serves every slice of a larger tensor.
+  bool matches(const ConstTensorRef& tensor) const {
+    const std::size_t rank = layout_.rank();
+    if (tensor.dtype() != dtype_ || tensor.device() != device_ || tensor.rank() != rank)
+      return false;
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      const std::int64_t extent = layout_.shape()[axis];
+      if (tensor.shape()[axis] != extent) return false;
+      if (tensor.strides()[axis] != layout_.strides()[axis] && extent != 1 && layout_.size() != 0) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /// The element at index zero, or null if the operand is empty or is not used in this execution.
+  void* locate(const Input& input, bool is_used) const {
+    const void* storage = input.storage_;
+    std::int64_t offset = layout_.offset();
+    if (const ConstTensorRef* tensor = input.ref_) {
+      if (!matches(*tensor)) refuse(*tensor);
+      storage = tensor->raw_data();
+      offset = tensor->layout().offset();
+    }
+    if (layout_.size() == 0 || !is_used) return nullptr;
+    if (storage == nullptr) fail(operation_, ": operand ", name_, " is null");
+    if ((reinterpret_cast<std::uintptr_t>(storage) & (alignment_ - 1)) != 0) {
+      fail(operation_, ": operand ", name_, " is not aligned to the ", alignment_, " bytes that ",
+           dtype_, " needs");
+    }
+    void* origin = static_cast<std::byte*>(const_cast<void*>(storage)) + offset * element_bytes_;
+    // Memory that a Tensor owns is known to be where it says.
+    if (device_.is_cuda() && !owner(input)) {
+      cuda::require_device_pointer(operation_, name_, origin, device_.index);
+    }
+    return origin;
+  }
+
+  /// What keeps an argument's memory alive; null if it is borrowed.
+  static StoragePtr owner(const Input& input) {
+    return input.ref_ != nullptr ? input.ref_->storage() : StoragePtr();
+  }
+
+ private:
+  [[noreturn, gnu::cold]] void refuse(const ConstTensorRef& tensor) const {
+    const std::string operand = concat(operation_, ": operand ", name_, " is ");
+    if (tensor.dtype() != dtype_) {
+      fail<TypeError>(operand, tensor.dtype(), " but the plan is for ", dtype_);
+    }
+    if (tensor.device() != device_) {
+      fail(operand, "on ", tensor.device(), " but the plan is for ", device_);
+    }
+    fail(operand, tensor.layout(), " but the plan is for ", layout_);
+  }
+
+  std::string_view operation_;
+  std::string name_;
+  Layout layout_;
+  DType dtype_{};
+  Device device_;
+  std::int64_t element_bytes_ = 0;
+  std::size_t alignment_ = 1;
+};
+
+}  // namespace einloom::detail

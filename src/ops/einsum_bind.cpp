@@ -1,0 +1,350 @@
+// From a network plan and its operands' descriptions to a planned Problem for each step.
+
+#include <algorithm>
+#include <utility>
+
+#include "core/checked.hpp"
+#include "core/dtypes.hpp"
+#include "core/limits.hpp"
+#include "core/message.hpp"
+#include "core/reach.hpp"
+#include "cpu/runtime/threads.hpp"
+#include "cuda/cuda.hpp"
+#include "einsum/layouts.hpp"
+#include "ops/einsum_executable.hpp"
+#include "problem/formula.hpp"
+
+namespace einloom::detail {
+namespace {
+
+/// Up to here, sums and differences of sizes and of loop counts still fit in 64 bits.
+constexpr std::int64_t most_addressable = std::int64_t{1} << 61;
+
+std::size_t capacity_of(Device device) {
+  return device.is_cpu() ? memory_capacity() : cuda::device_memory_bytes(device.index);
+}
+
+template <class... Name>
+void check_description(const EinsumOperand& operand, const Shape& shape, const Name&... name) {
+  const auto element_bytes = static_cast<std::int64_t>(size_of(operand.dtype));
+  if (element_bytes == 0) {
+    fail<TypeError>("einsum: ", name..., " has the unknown element type number ",
+                    static_cast<int>(operand.dtype));
+  }
+  if (operand.layout.shape() != shape) {
+    fail("einsum: ", name..., " has shape ", operand.layout.shape(), " but must have ", shape);
+  }
+  const auto [begin, end] = reach(operand.layout);
+  const std::int64_t most = most_addressable / element_bytes;
+  if (begin < -most || end > most || operand.layout.size() > most) {
+    fail("einsum: ", name..., " (", operand.layout, " of ", operand.dtype,
+         ") is too large to address");
+  }
+}
+
+/// Adds an operand's axes to a Problem whose modes so far have the given labels.
+void add_axes(Problem& problem, LabelIds& labels, Role role, const Axes& axes,
+              std::span<const std::int64_t> extents) {
+  for (const auto [label, stride] : axes) {
+    const auto index = std::ranges::find(labels, label) - labels.begin();
+    if (index == std::ssize(labels)) {
+      labels.push_back(label);
+      problem.modes.push_back({.extent = extents[label]});
+    }
+    problem.modes[index].stride[role] = stride;
+    problem.modes[index].roles |= bit(role);
+  }
+}
+
+/// What a Problem needs to know of an operand.
+struct Factor {
+  const Axes* axes = nullptr;
+  DType dtype{};
+  Op op = Op::identity;
+};
+
+/// d = s * sum(a * b), or the same without b. With `merges`, c * d is added.
+Problem make_problem(const Factor& a, const Factor& b, const Factor& d, DType compute, bool merges,
+                     std::span<const std::int64_t> extents) {
+  Problem problem{.dtype = {a.dtype, b.axes != nullptr ? b.dtype : d.dtype, d.dtype, d.dtype},
+                  .compute = compute,
+                  .unary = {a.op, b.op, Op::identity}};
+  const std::size_t most_modes = a.axes->size() + (b.axes != nullptr ? b.axes->size() : 0);
+  LabelIds labels;
+  labels.reserve(most_modes);
+  problem.modes.reserve(most_modes);
+  add_axes(problem, labels, D, *d.axes, extents);
+  add_axes(problem, labels, A, *a.axes, extents);
+  if (b.axes != nullptr) {
+    add_axes(problem, labels, B, *b.axes, extents);
+    problem.combine = Op::mul;
+  }
+  if (merges) {
+    add_axes(problem, labels, C, *d.axes, extents);
+    problem.merge = Op::add;
+  }
+  std::erase_if(problem.modes, [](const Mode& mode) { return mode.extent == 1; });
+  if (std::ranges::any_of(problem.modes, [](const Mode& mode) { return !mode.in(D); })) {
+    problem.fold = Op::add;
+  }
+  return problem;
+}
+
+}  // namespace
+
+void check_operands(const Network& network, DType dtype, std::span<const EinsumOperand> inputs,
+                    const EinsumOperand& output) {
+  const DType compute = compute_type(dtype);
+  if (std::ssize(inputs) != network.operands()) {
+    fail("einsum: the plan is for ", network.operands(), " operands but got ", inputs.size());
+  }
+  check_description(output, network.output_shape(), "the output");
+  if (output.op != Op::identity) fail("einsum: the output cannot take the operator ", output.op);
+  for (int i = 0; i < network.operands(); ++i) {
+    const EinsumOperand& input = inputs[i];
+    check_description(input, network.shapes[i], "operand ", i);
+    if ((is_complex(input.dtype) && !is_complex(output.dtype)) ||
+        (is_floating(input.dtype) && !is_floating(output.dtype))) {
+      fail<TypeError>("einsum: operand ", i, " (", input.layout.shape(), ") is ", input.dtype,
+                      " but the output is ", output.dtype, ": convert with a Permutation");
+    }
+    if (!is_unary(input.op) || !has_meaning(input.op, compute)) {
+      fail<TypeError>("einsum: operand ", i, " cannot take the operator ", input.op, " in ",
+                      compute);
+    }
+  }
+}
+
+class EinsumExecutable::Binder {
+ public:
+  Binder(EinsumExecutable& executable, Precision precision, const std::stop_token& stop)
+      : self_(executable),
+        plan_(*executable.plan_),
+        network_(plan_.network),
+        settings_(executable.settings_),
+        precision_(precision),
+        stop_(stop) {}
+
+  void run() {
+    check_operands(network_, plan_.dtype, self_.inputs_, self_.output_);
+    output_axes_ = axes_of(network_.output, self_.output_.layout);
+    const Factor output{&output_axes_, self_.output_.dtype};
+    if (output_may_overlap_itself(
+            make_problem(output, {}, output, self_.compute_, false, network_.extents))) {
+      fail("einsum: the output (", self_.output_.layout, ") overlaps itself");
+    }
+    if (network_.is_empty) return;
+
+    reserve_memory();
+    self_.fits_ = is_addressable();
+    if (!self_.fits_) return;
+    tensors_.reserve(network_.operands() + plan_.steps.size());
+    for (int i = 0; i < network_.operands(); ++i) {
+      tensors_.push_back(axes_of(network_.inputs[i], self_.inputs_[i].layout));
+    }
+    if (plan_.steps.size() > 1 || self_.partial_sums_ > 0) {
+      choose_layouts(plan_, output_axes_, tensors_);
+    }
+    find_variants();
+    bind_steps();
+
+    if (engine_bytes_ > 0) self_.peak_bytes_ = self_.engine_offset_ + engine_bytes_;
+    self_.fits_ = self_.peak_bytes_ <= capacity_of(settings_.device);
+  }
+
+ private:
+  void reserve_memory() {
+    self_.partial_sums_ = plan_.partial_sums(self_.output_.dtype);
+    const std::size_t sums =
+        saturating_mul(plan_.bytes_of(plan_.steps.back()), self_.partial_sums_);
+    const std::size_t bytes = self_.peak_bytes_ = saturating_add(plan_.arena_bytes, sums);
+    self_.engine_offset_ = bytes > most_addressable ? bytes : round_up(bytes, workspace_alignment);
+
+    const std::size_t limit = plan_.memory_limit.value_or(SIZE_MAX);
+    if (bytes > limit) {
+      fail("einsum: summing slices for an output of ", self_.output_.dtype, " takes ", bytes,
+           " bytes, above the memory_limit of ", limit, ": plan for that type");
+    }
+    if (bytes > settings_.workspace_limit) {
+      fail("einsum: the intermediates take ", bytes,
+           " bytes, above the workspace_limit: slice them with memory_limit");
+    }
+    if (const std::size_t room = std::min(limit, settings_.workspace_limit); room != SIZE_MAX) {
+      settings_.workspace_limit = room - std::min(room, self_.engine_offset_);
+    }
+  }
+
+  bool is_addressable() const {
+    return self_.peak_bytes_ <= most_addressable &&
+           std::ranges::all_of(plan_.steps, [](const NetworkStep& step) {
+             return step.flops <= static_cast<double>(most_addressable);
+           });
+  }
+
+  void find_variants() {
+    variants_.push_back(slice_extents(plan_));
+    for (const SlicedLabel& sliced : plan_.sliced) {
+      const std::int64_t rest = network_.extents[sliced.label] % plan_.width(sliced);
+      for (std::size_t i = 0, count = variants_.size(); rest != 0 && i < count; ++i) {
+        variants_.push_back(variants_[i]);
+        variants_.back()[sliced.label] = rest;
+      }
+    }
+  }
+
+  std::vector<Jump> jumps_of(const Axes& axes, DType dtype) const {
+    std::vector<Jump> jumps;
+    for (int i = 0; i < std::ssize(plan_.sliced); ++i) {
+      const auto axis = std::ranges::find(axes, plan_.sliced[i].label, &Axis::label);
+      if (axis == axes.end()) continue;
+      const auto element_bytes = static_cast<std::int64_t>(size_of(dtype));
+      jumps.push_back({i, axis->stride * plan_.width(plan_.sliced[i]) * element_bytes});
+    }
+    return jumps;
+  }
+
+  Variants plan_variants(const Factor& a, const Factor& b, const Factor& d, DType compute,
+                         bool merges) {
+    check_stop(stop_);
+    Variants plans;
+    plans.reserve(variants_.size());
+    for (const auto& extents : variants_) {
+      Problem problem = make_problem(a, b, d, compute, merges, extents);
+      problem.precision = precision_;
+      plans.push_back(cached_plan(std::move(problem), settings_, stop_));
+      engine_bytes_ = std::max(engine_bytes_, plans.back()->workspace_bytes());
+    }
+    return plans;
+  }
+
+  Factor locate(int tensor, Source& source) const {
+    if (tensor < 0) return {};
+    if (const int step = tensor - network_.operands(); step >= 0) {
+      source.offset = plan_.steps[step].offset;
+      return {&tensors_[tensor], step_dtypes_[step]};
+    }
+    const EinsumOperand& input = self_.inputs_[tensor];
+    source = {.operand = tensor, .jumps = jumps_of(tensors_[tensor], input.dtype)};
+    return {&tensors_[tensor], input.dtype, input.op};
+  }
+
+  void bind_steps() {
+    const DType compute = self_.compute_;
+    const Factor output{&output_axes_, self_.output_.dtype};
+    const Factor sum{&tensors_.back(), compute};
+    self_.steps_.resize(plan_.steps.size());
+    for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
+      BoundStep& step = self_.steps_[i];
+      const Factor a = locate(plan_.steps[i].left, step.sources[0]);
+      const Factor b = locate(plan_.steps[i].right, step.sources[1]);
+      if (i + 1 == plan_.steps.size()) {
+        step.plans = plan_variants(a, b, self_.partial_sums_ > 0 ? sum : output, compute, true);
+        break;
+      }
+      // In a complex network, what is made of real operands alone stays real.
+      const auto is_real = [](const Factor& factor) {
+        return factor.axes == nullptr || (!is_complex(factor.dtype) && factor.op == Op::identity);
+      };
+      const DType dtype = is_real(a) && is_real(b) ? real_type(compute) : compute;
+      step_dtypes_.push_back(dtype);
+      step.plans = plan_variants(a, b, {&tensors_[network_.operands() + i], dtype}, dtype, false);
+    }
+    self_.output_jumps_ = jumps_of(output_axes_, output.dtype);
+    if (self_.partial_sums_ > 0) self_.deliver_ = plan_variants(sum, {}, output, compute, true);
+    if (self_.partial_sums_ > 1) self_.carry_ = plan_variants(sum, {}, sum, compute, true);
+  }
+
+  EinsumExecutable& self_;
+  const NetworkPlan& plan_;
+  const Network& network_;
+  Settings settings_;  // of the steps
+  Precision precision_;
+  const std::stop_token& stop_;
+
+  Axes output_axes_;
+  std::vector<Axes> tensors_;
+  std::vector<DType> step_dtypes_;
+  std::vector<std::vector<std::int64_t>> variants_;  // the labels' extents in each
+  std::size_t engine_bytes_ = 0;
+};
+
+EinsumExecutable::EinsumExecutable(std::shared_ptr<const NetworkPlan> plan,
+                                   std::vector<EinsumOperand> inputs, EinsumOperand output,
+                                   const Settings& settings, Precision precision,
+                                   const std::stop_token& stop)
+    : plan_(std::move(plan)),
+      inputs_(std::move(inputs)),
+      output_(std::move(output)),
+      settings_(settings),
+      compute_(compute_type(plan_->dtype)) {
+  Binder(*this, precision, stop).run();
+}
+
+const Plan& EinsumExecutable::scaling() const {
+  return *scaling_.get([this] {
+    const Axes axes = axes_of(plan_->network.output, output_.layout);
+    const Factor output{&axes, output_.dtype};
+    Settings settings = settings_;
+    settings.workspace_limit = 0;
+    return cached_plan(make_problem(output, {}, output, compute_, true, plan_->network.extents),
+                       settings);
+  });
+}
+
+bool EinsumExecutable::overlaps_output(int operand, const EinsumCall& call) const {
+  const std::int64_t distance = byte_distance(call.inputs[operand], call.output);
+  if (are_apart(footprint_of(inputs_[operand]), footprint_of(output_), distance)) return false;
+  const Network& network = plan_->network;
+  const Axes input = axes_of(network.inputs[operand], inputs_[operand].layout);
+  const Axes output = axes_of(network.output, output_.layout);
+  const Problem pair = make_problem({&input, inputs_[operand].dtype}, {}, {&output, output_.dtype},
+                                    compute_, false, network.extents);
+  return may_overlap_output(pair, A, distance);
+}
+
+void EinsumExecutable::refuse_memory() const {
+  const std::size_t capacity = capacity_of(settings_.device);
+  if (peak_bytes_ <= capacity) {
+    fail("einsum: the plan takes about 10^", static_cast<std::int64_t>(plan_->log10_flops),
+         " flops, with more in one step than can be counted in 64 bits");
+  }
+  fail<OutOfMemory>("einsum: the plan needs ", peak_bytes_ == SIZE_MAX ? "over " : "",
+                    format_bytes(static_cast<double>(peak_bytes_)), " but ", settings_.device,
+                    " has ", format_bytes(static_cast<double>(capacity)),
+                    ": set memory_limit to run it in slices");
+}
+
+std::vector<std::string> EinsumExecutable::engines() const {
+  std::vector<std::string> lines;
+  lines.reserve(steps_.size());
+  for (const BoundStep& step : steps_) lines.push_back(step.plans.front()->describe());
+  return lines;
+}
+
+double EinsumExecutable::estimated_seconds() const {
+  double seconds = 0;
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
+    const std::int64_t runs = plan_->steps[i].per_slice ? plan_->num_slices : 1;
+    seconds += steps_[i].plans.front()->estimated_seconds() * static_cast<double>(runs);
+  }
+  return seconds;
+}
+
+std::string EinsumExecutable::describe() const { return to_string(*plan_, engines(), peak_bytes_); }
+
+Footprint footprint_of(const EinsumOperand& operand) {
+  if (operand.layout.size() == 0) return {};
+  const auto [begin, end] = reach(operand.layout);
+  const std::int64_t offset = operand.layout.offset();
+  const auto element_bytes = static_cast<std::int64_t>(size_of(operand.dtype));
+  return {(begin - offset) * element_bytes, (end - offset) * element_bytes};
+}
+
+SearchThreads search_threads(int threads) {
+  return {threads, [threads](int jobs, const std::function<void(int)>& job) {
+            cpu::parallel_items(jobs, threads,
+                                [&](std::int64_t item, int) { job(static_cast<int>(item)); });
+          }};
+}
+
+}  // namespace einloom::detail

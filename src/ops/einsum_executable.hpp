@@ -1,0 +1,136 @@
+#pragma once
+
+// A network plan bound to element types, strides and a device: an engine for every step, and the
+// loop over steps and slices that runs them.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <einloom/einsum.hpp>
+
+#include "einsum/network_plan.hpp"
+#include "ops/plan.hpp"
+
+namespace einloom::detail {
+
+/// Lets a search use up to `threads` of the process's pool.
+SearchThreads search_threads(int threads);
+
+Footprint footprint_of(const EinsumOperand& operand);
+
+/// Throws `InvalidArgument` if the shapes are not the network's, and `TypeError` for types and
+/// operators that do not fit arithmetic in `dtype`.
+void check_operands(const Network& network, DType dtype, std::span<const EinsumOperand> inputs,
+                    const EinsumOperand& output);
+
+/// One execution. Each pointer is to the element at index zero, and is trusted.
+struct EinsumCall {
+  std::span<const void* const> inputs;
+  void* output = nullptr;
+  Scalar alpha = 1;
+  Scalar beta = 0;
+  /// Absent for all. The output is then the sum of just these, and zero where none adds to it.
+  std::optional<std::span<const SliceRange>> slices;
+  /// Absent to take it from the pool. Otherwise `peak_bytes()`, at `workspace_alignment`.
+  std::optional<void*> workspace;
+  /// For a GPU. Null for its default stream.
+  const Stream* stream = nullptr;
+  /// Heard, and `stop` heeded, between steps.
+  const Progress* progress = nullptr;
+  std::stop_token stop;
+  /// As in `Plan::run`.
+  bool may_wait = false;
+};
+
+/// Immutable, so any number of threads may run it at once.
+class EinsumExecutable {
+ public:
+  /// Arithmetic is in the compute type of `plan->dtype`. The layouts' offsets are ignored.
+  /// Throws as `check_operands` does, `InvalidArgument` if the output overlaps itself, and
+  /// `Cancelled`.
+  EinsumExecutable(std::shared_ptr<const NetworkPlan> plan, std::vector<EinsumOperand> inputs,
+                   EinsumOperand output, const Settings& settings,
+                   Precision precision = Precision::standard, const std::stop_token& stop = {});
+
+  /// On the CPU this returns when the output is written; on a GPU, when the work is queued. It
+  /// makes the checks of `check` first. The output may overlap inputs.
+  void run(const EinsumCall& call) const;
+
+  /// Refuses scalars that do not fit the type, slices that do not exist, and an overlap when the
+  /// workspace is supplied. It also makes the check of `require_memory`.
+  void check(const EinsumCall& call) const;
+  /// Throws `OutOfMemory` if the device cannot hold `peak_bytes()`. Call it before allocating an
+  /// output, to refuse before any work.
+  void require_memory() const {
+    if (!fits_) refuse_memory();
+  }
+
+  const NetworkPlan& plan() const { return *plan_; }
+  const std::vector<EinsumOperand>& inputs() const { return inputs_; }
+  const EinsumOperand& output() const { return output_; }
+  const Settings& settings() const { return settings_; }
+  /// The plan's, with the engines' workspace.
+  std::size_t peak_bytes() const { return peak_bytes_; }
+  /// By the engines' cost models, over all slices.
+  double estimated_seconds() const;
+  /// For each of the plan's steps. Empty if it has nothing to do, or is too large to address.
+  std::vector<std::string> engines() const;
+  std::string describe() const;
+
+ private:
+  class Binder;
+  class Runner;
+
+  /// How far a pointer moves from one range of a sliced label to the next.
+  struct Jump {
+    int sliced = 0;  // index into the plan's
+    std::int64_t bytes = 0;
+  };
+  struct Source {
+    int operand = -1;        // -1 for an intermediate
+    std::size_t offset = 0;  // of an intermediate, in the arena
+    std::vector<Jump> jumps;
+  };
+  /// One plan for each combination of uneven labels that are at their short range.
+  using Variants = std::vector<PlanPtr>;
+  struct BoundStep {
+    std::array<Source, 2> sources;
+    Variants plans;
+  };
+
+  bool is_direct() const { return steps_.size() == 1 && plan_->sliced.empty(); }
+  Arguments direct_arguments(const EinsumCall& call) const;
+  /// out = beta out.
+  const Plan& scaling() const;
+  bool overlaps_output(int operand, const EinsumCall& call) const;
+  void check_supplied_workspace(const EinsumCall& call) const;
+  [[noreturn]] void refuse_memory() const;
+
+  std::shared_ptr<const NetworkPlan> plan_;
+  std::vector<EinsumOperand> inputs_;
+  EinsumOperand output_;
+  Settings settings_;
+  DType compute_;
+
+  std::vector<BoundStep> steps_;
+  std::vector<Jump> output_jumps_;
+  // From one partial sum to the next, and from the last to the output.
+  Variants carry_;
+  Variants deliver_;
+  int partial_sums_ = 0;
+  Lazy<PlanPtr> scaling_;
+
+  // The workspace holds the arena, the partial sums, and then what the engines need.
+  std::size_t engine_offset_ = 0;
+  std::size_t peak_bytes_ = 0;
+  bool fits_ = true;
+};
+
+}  // namespace einloom::detail
