@@ -11,6 +11,7 @@ target_sources(einloom_internal PRIVATE
   optimal.cpp
   path.cpp
   print.cpp
+  refine.cpp
   schedule.cpp
   search.cpp
   slicing.cpp)

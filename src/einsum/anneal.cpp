@@ -14,9 +14,9 @@ constexpr std::size_t word_bits = 64;
 /// About 8,000 tensors and labels. Beyond that a move costs more than annealing repays.
 constexpr std::size_t max_label_words = std::size_t{1} << 21;
 /// A move's random threshold is one of this many, which spares it a logarithm.
-constexpr std::size_t threshold_count = 128;
-/// Keeps rounding errors from passing for gains.
-constexpr double descent_threshold = 1 - 1e-9;
+constexpr std::size_t threshold_count = 64;
+/// Volumes are updated by products and quotients, whose errors must not pass for changes.
+constexpr double rounding_error = 1e-9;
 
 }  // namespace
 
@@ -24,12 +24,10 @@ bool Annealer::can_handle(const Graph& graph) {
   return 2 * graph.tensors.size() * ceil_div(graph.extents.size(), word_bits) <= max_label_words;
 }
 
-Annealer::Annealer(const Graph& graph, const Tree& tree, double weight, std::uint64_t seed,
-                   double max_volume)
+Annealer::Annealer(const Graph& graph, const Tree& tree, double weight, std::uint64_t seed)
     : leaves_(graph.size()),
       words_(std::max<std::size_t>(ceil_div(graph.extents.size(), word_bits), 1)),
       weight_(weight),
-      max_volume_(max_volume),
       random_(seed),
       extents_(graph.extents),
       nodes_(leaves_ + tree.size()),
@@ -82,7 +80,7 @@ bool Annealer::rotate(int node, int side, double threshold) {
 
   const double before = inner.multiply_adds + outer.multiply_adds + 2 * weight_ * inner.volume;
   const double after = first + second + 2 * weight_ * volume;
-  if (!(after < threshold * before) || volume > std::max(max_volume_, inner.volume)) return false;
+  if (!(after < threshold * before) || volume > max_volume_ * (1 + rounding_error)) return false;
 
   Word* const in_inner = labels(node);
   for (std::size_t w = 0; w < words_; ++w) {
@@ -115,17 +113,16 @@ void Annealer::descend(int max_sweeps) {
   bool has_moved = true;
   for (int sweep = 0; sweep < max_sweeps && std::exchange(has_moved, false); ++sweep) {
     for (int node = leaves_; node < root; ++node) {
-      for (const int side : {0, 1}) has_moved |= rotate(node, side, descent_threshold);
+      for (const int side : {0, 1}) has_moved |= rotate(node, side, 1 - rounding_error);
     }
   }
 }
 
-double Annealer::cost() const {
-  double total = nodes_.back().multiply_adds;
+void Annealer::forbid_growth() {
+  max_volume_ = 1;
   for (std::size_t node = leaves_; node + 1 < nodes_.size(); ++node) {
-    total += nodes_[node].multiply_adds + 2 * weight_ * nodes_[node].volume;
+    max_volume_ = std::max(max_volume_, nodes_[node].volume);
   }
-  return total;
 }
 
 Tree Annealer::tree() const {

@@ -23,9 +23,11 @@ class Annealer {
   /// Whether the sets of labels, a bit for each label at each node, are of a reasonable size.
   static bool can_handle(const Graph& graph);
 
-  /// Lowers `Cost::time(weight)`. No intermediate grows to more than `max_volume` elements.
-  Annealer(const Graph& graph, const Tree& tree, double weight, std::uint64_t seed,
-           double max_volume = Graph::huge);
+  /// Lowers `Cost::time(weight)`.
+  Annealer(const Graph& graph, const Tree& tree, double weight, std::uint64_t seed);
+
+  /// From now on, no intermediate grows beyond the present largest.
+  void forbid_growth();
 
   /// Offers each intermediate one rotation, `sweeps` times over. A move that multiplies the local
   /// cost by r is taken with probability r^(-1 / temperature).
@@ -33,9 +35,6 @@ class Annealer {
   /// Takes every rotation that lowers the cost, until there is none or after `max_sweeps`.
   void descend(int max_sweeps);
 
-  void reseed(std::uint64_t seed) { random_ = Random(seed); }
-  /// Of the tree as it stands, without the traffic of inputs and output, which no tree changes.
-  double cost() const;
   Tree tree() const;
 
  private:
@@ -56,7 +55,7 @@ class Annealer {
   int leaves_;
   std::size_t words_;
   double weight_;
-  double max_volume_;
+  double max_volume_ = Graph::huge;
   Random random_;
   std::vector<double> extents_;
   std::vector<Node> nodes_;

@@ -32,6 +32,8 @@ Graph make_graph(const Network& network);
 struct Merge {
   int left = 0;
   int right = 0;
+
+  bool operator==(const Merge&) const = default;
 };
 
 /// Over n tensors, merge i makes tensor n + i out of two with lower numbers.

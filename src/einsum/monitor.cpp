@@ -1,5 +1,7 @@
 #include "einsum/monitor.hpp"
 
+#include <algorithm>
+
 #include "core/message.hpp"
 
 namespace einloom::detail {
@@ -10,13 +12,14 @@ constexpr std::chrono::milliseconds report_interval(50);
 void Monitor::poll(double fraction) {
   if (stop_.stop_requested()) fail<Cancelled>("einsum: cancelled");
   if (progress_ == nullptr) return;
+  fraction_ = std::max(fraction_, from_ + (to_ - from_) * fraction);
   const auto now = std::chrono::steady_clock::now();
   if (now < next_report_) return;
   const bool is_first_call = next_report_ == std::chrono::steady_clock::time_point();
   next_report_ = now + report_interval;
   if (is_first_call) return;
   has_reported_ = true;
-  (*progress_)(fraction);
+  (*progress_)(fraction_);
 }
 
 }  // namespace einloom::detail

@@ -22,6 +22,14 @@ class Monitor {
     if (progress_ != nullptr || stop_.stop_possible()) poll(fraction);
   }
 
+  /// Makes the fractions that follow those of one stage, which takes the job from `from` to `to`.
+  void begin_stage(double from, double to) {
+    from_ = from;
+    to_ = to;
+  }
+  /// Of the whole job. It never falls.
+  double fraction() const { return fraction_; }
+
   /// Reports the end of the job, if any of it was reported.
   void finish() const {
     if (has_reported_) (*progress_)(1);
@@ -33,6 +41,9 @@ class Monitor {
   const Progress* progress_ = nullptr;
   std::stop_token stop_;
   std::chrono::steady_clock::time_point next_report_;
+  double from_ = 0;
+  double to_ = 1;
+  double fraction_ = 0;
   bool has_reported_ = false;
 };
 

@@ -29,6 +29,16 @@ NetworkPlan start_plan(Network network, DType dtype, std::optional<std::size_t> 
   return {.network = std::move(network), .dtype = dtype, .memory_limit = memory_limit};
 }
 
+void complete_plan(NetworkPlan& plan, const Graph& graph, const PathOptions& options,
+                   const SearchThreads& threads, Monitor& monitor) {
+  Tree tree = options.path ? follow_path(graph, *options.path, monitor)
+                           : search_tree(graph, options, threads, monitor);
+  schedule(plan, graph, tree);
+  if (plan.peak_bytes > plan.target_bytes())
+    slice_to_fit(plan, graph, tree, options, threads, monitor);
+  plan.path = to_path(tree);
+}
+
 }  // namespace
 
 std::size_t NetworkPlan::target_bytes() const {
@@ -79,19 +89,26 @@ NetworkPlan plan_network(Network network, DType dtype, const PathOptions& option
     fail("einsum: search_seconds is ", *options.search_seconds,
          ", but must be finite and not negative");
   }
-  NetworkPlan plan = start_plan(std::move(network), dtype, options.memory_limit);
-  Monitor monitor(&options.progress, std::move(stop));
-  monitor.report(0);
-
-  const Graph graph = make_graph(plan.network);
-  Tree tree = options.path ? follow_path(graph, *options.path, monitor)
-                           : search_tree(graph, options, threads, monitor);
-  schedule(plan, graph, tree);
-  if (plan.peak_bytes > plan.memory_limit.value_or(SIZE_MAX)) {
-    const bool may_retune = !options.path && options.optimize != Optimize::none;
-    slice_to_fit(plan, graph, tree, may_retune, monitor);
+  if (options.optimize > Optimize::none) {
+    fail("einsum: there is no way to optimize numbered ", static_cast<int>(options.optimize));
   }
-  plan.path = to_path(tree);
+  Monitor monitor(&options.progress, std::move(stop));
+  monitor.begin_stage(0, options.memory_limit ? 0.5 : 1);
+  monitor.report(0);
+  NetworkPlan plan = start_plan(std::move(network), dtype, options.memory_limit);
+  const Graph graph = make_graph(plan.network);
+  complete_plan(plan, graph, options, threads, monitor);
+
+  // A better tree can still be the worse one to slice.
+  if (!plan.sliced.empty() && searches_widely(options)) {
+    NetworkPlan greedy = start_plan(plan.network, dtype, options.memory_limit);
+    monitor.begin_stage(1, 1);
+    try {
+      complete_plan(greedy, graph, {.optimize = Optimize::greedy}, {}, monitor);
+      if (greedy.log10_flops < plan.log10_flops) plan = std::move(greedy);
+    } catch (const LimitNotMet&) {  // NOLINT(bugprone-empty-catch): the first plan stands
+    }
+  }
   monitor.finish();
   return plan;
 }

@@ -1,6 +1,7 @@
 #include "einsum/search.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "einsum/anneal.hpp"
 #include "einsum/greedy.hpp"
 #include "einsum/optimal.hpp"
+#include "einsum/refine.hpp"
 
 namespace einloom::detail {
 namespace {
@@ -15,6 +17,17 @@ namespace {
 /// Up to here the exact method is as quick as the greedy one.
 constexpr int max_quick_optimal_tensors = 7;
 constexpr int descent_sweeps = 8;
+
+/// The default search takes this share of the execution that it hopes to shorten, and at most this
+/// long on one core.
+constexpr double share_of_execution = 0.1;
+constexpr double most_seconds = 3;
+/// Slicing retunes the tree after each cut, and a tight limit takes about this many.
+constexpr double usual_cuts = 32;
+/// The exact method tries about 3^n / 2 splits.
+constexpr double seconds_per_split = 2e-9;
+/// The cost model cannot tell trees apart that are this close, so the fewer flops decide.
+constexpr double model_resolution = 0.02;
 
 /// Multiplies together the tensors that have the same labels, scalars among them: no other step
 /// that involves one of them could cost less. Returns the tensors that remain.
@@ -37,6 +50,45 @@ std::vector<int> simplify(Frontier& frontier, int tensors) {
   return remaining;
 }
 
+Effort effort_for(const PathOptions& options) {
+  if (options.search_seconds) {
+    // Under a limit, half is left for retuning.
+    return {.seconds = *options.search_seconds / (options.memory_limit ? 2 : 1), .by_clock = true};
+  }
+  const bool is_unhurried = options.optimize == Optimize::optimal;
+  return {.seconds = most_seconds,
+          .share_of_execution = is_unhurried ? Graph::huge : share_of_execution};
+}
+
+/// Trades memory traffic for arithmetic, as long as the estimated time hardly changes.
+Tree shave_flops(const Graph& graph, Tree tree) {
+  if (!Annealer::can_handle(graph)) return tree;
+  Annealer annealer(graph, tree, tie_break_weight, 0);
+  annealer.descend(descent_sweeps);
+  Tree shaved = annealer.tree();
+  const double allowed = cost_of(graph, tree).time() * (1 + model_resolution);
+  return cost_of(graph, shaved).time() <= allowed ? shaved : tree;
+}
+
+/// A tree that is estimated to be faster than `first` and has no more multiply-adds, or `first`.
+Tree improve(const Graph& graph, Tree first, const Effort& effort, const SearchThreads& threads,
+             Monitor& monitor) {
+  const Cost cost = cost_of(graph, first);
+  const double seconds =
+      effort.by_clock ? effort.seconds
+                      : std::min(effort.seconds, effort.share_of_execution * nominal_seconds(cost));
+  if (graph.size() <= max_optimal_tensors &&
+      std::pow(3, graph.size()) / 2 * seconds_per_split <= seconds) {
+    for (const double weight : {traffic_weight, 1.0, tie_break_weight}) {
+      Tree exact = optimal_tree(graph, weight);
+      if (cost_of(graph, exact).multiply_adds <= cost.multiply_adds) return exact;
+    }
+    return first;
+  }
+  Tree refined = refine_tree(graph, first, cost.multiply_adds, effort, threads, monitor);
+  return refined == first ? first : shave_flops(graph, std::move(refined));
+}
+
 }  // namespace
 
 Tree left_to_right_tree(int tensors) {
@@ -54,7 +106,7 @@ Tree quick_tree(const Graph& graph, Monitor& monitor) {
   return annealer.tree();
 }
 
-Tree search_tree(const Graph& graph, const PathOptions& options, const SearchThreads&,
+Tree search_tree(const Graph& graph, const PathOptions& options, const SearchThreads& threads,
                  Monitor& monitor) {
   if (graph.size() <= 2 || options.optimize == Optimize::none) {
     return left_to_right_tree(graph.size());
@@ -62,12 +114,23 @@ Tree search_tree(const Graph& graph, const PathOptions& options, const SearchThr
   Frontier frontier(graph);
   const std::vector<int> remaining = simplify(frontier, graph.size());
   const Graph core = frontier.subgraph(remaining);
-  const bool is_exact = options.optimize == Optimize::optimal && core.size() <= max_optimal_tensors;
-  frontier.merge_all(remaining,
-                     is_exact ? optimal_tree(core, tie_break_weight) : quick_tree(core, monitor));
+  Tree tree = quick_tree(core, monitor);
+  if (options.optimize == Optimize::optimal && core.size() <= max_optimal_tensors) {
+    tree = optimal_tree(core, 0);
+  } else if (options.optimize != Optimize::greedy && core.size() > 2) {
+    tree = improve(core, std::move(tree), effort_for(options), threads, monitor);
+  }
+  frontier.merge_all(remaining, tree);
   return order_for_memory(graph, frontier.tree());
 }
 
-Tree retune_tree(const Graph&, const Tree& tree, Monitor&) { return tree; }
+Tree retune_tree(const Graph& graph, const Tree& tree, std::int64_t slices,
+                 const PathOptions& options, const SearchThreads& threads, Monitor& monitor) {
+  Effort effort = effort_for(options);
+  effort.seconds /= usual_cuts;
+  effort.share_of_execution *= static_cast<double>(slices) / usual_cuts;
+  effort.stays_near = true;
+  return order_for_memory(graph, refine_tree(graph, tree, Graph::huge, effort, threads, monitor));
+}
 
 }  // namespace einloom::detail

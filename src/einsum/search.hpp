@@ -2,6 +2,7 @@
 
 // The search for a tree: which methods run, and for how long.
 
+#include <cstdint>
 #include <functional>
 
 #include <einloom/path.hpp>
@@ -23,13 +24,20 @@ Tree left_to_right_tree(int tensors);
 /// A good tree in about the time that it takes to read the graph.
 Tree quick_tree(const Graph& graph, Monitor& monitor);
 
+/// Whether the options ask for more than one obvious tree.
+inline bool searches_widely(const PathOptions& options) {
+  return !options.path &&
+         (options.optimize == Optimize::automatic || options.optimize == Optimize::optimal);
+}
+
 /// Follows `options.optimize` and `options.search_seconds`. No result has more multiply-adds than
 /// that of `Optimize::greedy`, unless `Optimize::none` is asked for.
 Tree search_tree(const Graph& graph, const PathOptions& options, const SearchThreads& threads,
                  Monitor& monitor);
 
-/// A tree near `tree` that costs no more and has no larger intermediate, for a graph whose extents
-/// have just changed.
-Tree retune_tree(const Graph& graph, const Tree& tree, Monitor& monitor);
+/// A tree near `tree` that costs no more and has no larger intermediate, for the graph of one of
+/// `slices` slices, whose extents have just changed.
+Tree retune_tree(const Graph& graph, const Tree& tree, std::int64_t slices,
+                 const PathOptions& options, const SearchThreads& threads, Monitor& monitor);
 
 }  // namespace einloom::detail

@@ -11,7 +11,6 @@
 
 #include "core/checked.hpp"
 #include "core/message.hpp"
-#include "einsum/anneal.hpp"
 #include "einsum/schedule.hpp"
 
 namespace einloom::detail {
@@ -39,8 +38,11 @@ class Slicer {
   Slicer(NetworkPlan& plan, const Graph& graph, Tree& tree, Monitor& monitor)
       : plan_(plan), graph_(graph), tree_(tree), monitor_(monitor), limit_(*plan.memory_limit) {}
 
-  void run(bool may_retune) {
+  void run(const PathOptions& options, const SearchThreads& threads) {
+    const bool may_retune = searches_widely(options) && graph_.size() > 2;
     const double first_excess = excess();
+    const double share_before = monitor_.fraction();
+    monitor_.begin_stage(share_before, share_before);
     std::vector<SlicedLabel> undo;
     while (plan_.peak_bytes > plan_.target_bytes()) {
       const std::optional<LabelId> label = best_label();
@@ -48,10 +50,16 @@ class Slicer {
       if (!label) refuse("even slices of single elements need ", plan_.peak_bytes, " bytes");
       undo.push_back({*label, parts_of(*label)});
       set_parts(*label, next_parts(*label));
-      if (may_retune) retune();
+      if (may_retune) {
+        tree_ = retune_tree(slice_graph(graph_, plan_), tree_, plan_.num_slices, options, threads,
+                            monitor_);
+      }
       schedule(plan_, graph_, tree_);
       if (plan_.num_slices > max_slices) refuse("it would take more than 2^62 slices");
-      monitor_.report(std::clamp(1 - excess() / first_excess, 0.0, 1.0));
+      const double done =
+          share_before + (1 - share_before) * std::min(1 - excess() / first_excess, 1.0);
+      monitor_.begin_stage(done, done);
+      monitor_.report(0);
     }
     undo_needless_cuts(std::move(undo));
   }
@@ -59,7 +67,7 @@ class Slicer {
  private:
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... reason) const {
-    fail("einsum: a memory_limit of ", limit_, " bytes cannot be met: ", reason...);
+    fail<LimitNotMet>("einsum: a memory_limit of ", limit_, " bytes cannot be met: ", reason...);
   }
 
   double excess() const {
@@ -142,11 +150,6 @@ class Slicer {
     return best;
   }
 
-  void retune() {
-    const Graph sliced = slice_graph(graph_, plan_);
-    tree_ = order_for_memory(sliced, retune_tree(sliced, tree_, monitor_));
-  }
-
   void undo_needless_cuts(std::vector<SlicedLabel> undo) {
     std::vector<bool> is_needed(graph_.extents.size());
     for (; !undo.empty(); undo.pop_back()) {
@@ -173,9 +176,9 @@ class Slicer {
 
 }  // namespace
 
-void slice_to_fit(NetworkPlan& plan, const Graph& graph, Tree& tree, bool may_retune,
-                  Monitor& monitor) {
-  Slicer(plan, graph, tree, monitor).run(may_retune);
+void slice_to_fit(NetworkPlan& plan, const Graph& graph, Tree& tree, const PathOptions& options,
+                  const SearchThreads& threads, Monitor& monitor) {
+  Slicer(plan, graph, tree, monitor).run(options, threads);
 }
 
 void check_sliced_labels(const NetworkPlan& plan) {

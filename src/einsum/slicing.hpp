@@ -1,16 +1,23 @@
 #pragma once
 
+#include <einloom/errors.hpp>
+
 #include "einsum/graph.hpp"
 #include "einsum/monitor.hpp"
 #include "einsum/network_plan.hpp"
 
 namespace einloom::detail {
 
+class LimitNotMet : public InvalidArgument {
+ public:
+  using InvalidArgument::InvalidArgument;
+};
+
 /// Slices labels of a scheduled plan until it is within its memory limit, and schedules it again.
-/// With `may_retune` the tree is adapted to the slices on the way.
-/// Throws `InvalidArgument` if the limit cannot be met.
-void slice_to_fit(NetworkPlan& plan, const Graph& graph, Tree& tree, bool may_retune,
-                  Monitor& monitor);
+/// If the options ask for a search beyond the greedy one, the tree is adapted on the way.
+/// Throws `LimitNotMet`.
+void slice_to_fit(NetworkPlan& plan, const Graph& graph, Tree& tree, const PathOptions& options,
+                  const SearchThreads& threads, Monitor& monitor);
 
 /// Throws `InvalidArgument` unless `slice_to_fit` could have chosen the plan's sliced labels.
 void check_sliced_labels(const NetworkPlan& plan);

@@ -1,0 +1,29 @@
+#pragma once
+
+// Improves a tree by rounds of independent trials, each round larger and longer than the last. A
+// trial anneals either a randomised greedy tree or the best one so far.
+
+#include "einsum/graph.hpp"
+#include "einsum/monitor.hpp"
+#include "einsum/search.hpp"
+
+namespace einloom::detail {
+
+struct Effort {
+  /// Of one core at a nominal speed, so that the search is counted in steps; or else by the clock.
+  double seconds = 0;
+  bool by_clock = false;
+  /// Nominal time is also held to this share of the best tree's estimated execution.
+  double share_of_execution = 1;
+  /// Keeps to trees near the given one, with no larger intermediate.
+  bool stays_near = false;
+};
+
+/// What one core would take to execute a tree of this cost.
+double nominal_seconds(const Cost& cost);
+
+/// The result is `tree`, or one with less `Cost::time()` and at most `most_multiply_adds`.
+Tree refine_tree(const Graph& graph, Tree tree, double most_multiply_adds, const Effort& effort,
+                 const SearchThreads& threads, Monitor& monitor);
+
+}  // namespace einloom::detail
