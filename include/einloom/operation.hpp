@@ -94,7 +94,6 @@ class Input {
 
  private:
   friend class detail::ExpectedOperand;
-  friend class detail::OperationState;
 
   const ConstTensorRef* ref_ = nullptr;
   const void* storage_ = nullptr;

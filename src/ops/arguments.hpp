@@ -52,8 +52,9 @@ class ExpectedOperand {
   /// Offsets may differ, so that one plan serves every slice of a larger tensor.
   bool matches(const ConstTensorRef& tensor) const {
     const std::size_t rank = layout_.rank();
-    if (tensor.dtype() != dtype_ || tensor.device() != device_ || tensor.rank() != rank)
+    if (tensor.dtype() != dtype_ || tensor.device() != device_ || tensor.rank() != rank) {
       return false;
+    }
     for (std::size_t axis = 0; axis < rank; ++axis) {
       const std::int64_t extent = layout_.shape()[axis];
       if (tensor.shape()[axis] != extent) return false;

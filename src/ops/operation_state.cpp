@@ -1,11 +1,9 @@
 #include "ops/operation_state.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 #include <utility>
 
-#include "core/dtypes.hpp"
 #include "core/message.hpp"
 #include "cuda/cuda.hpp"
 #include "memory/streams.hpp"
@@ -25,19 +23,6 @@ std::optional<Device> device_of_operands(const Formula& formula) {
     }
   }
   return first ? formula.operands[*first]->device : std::nullopt;
-}
-
-// Offsets may differ, so that one plan serves every slice of a larger tensor.
-bool walks_alike(const Layout& given, const Layout& planned) {
-  const std::size_t rank = planned.rank();
-  if (given.rank() != rank) return false;
-  for (std::size_t axis = 0; axis < rank; ++axis) {
-    const std::int64_t extent = planned.shape()[axis];
-    if (given.shape()[axis] != extent) return false;
-    if (given.strides()[axis] != planned.strides()[axis] && extent != 1 && planned.size() != 0)
-      return false;
-  }
-  return true;
 }
 
 void run(const Plan& plan, const Arguments& arguments, bool has_workspace, const Stream& stream,
@@ -61,21 +46,10 @@ OperationState::OperationState(const Formula& formula, ScalarMap scalars,
   stream_ = resolve(options.stream, settings.device);
   for (const Role role : {A, B, C, D}) {
     if (formula.operands[role] == nullptr) continue;
-    const DType dtype = formula.operands[role]->dtype;
-    expected_[role] = {formula.operand_names[role], formula.operands[role]->layout,
-                       static_cast<std::int64_t>(size_of(dtype)), size_of(real_type(dtype))};
+    const Operand& operand = *formula.operands[role];
+    expected_[role] = {name_, std::string(formula.operand_names[role]), operand.dtype,
+                       operand.layout, settings.device};
   }
-}
-
-inline const Scalar& OperationState::checked(std::string_view name, const Scalar& scalar) const {
-  if (scalar.is_integer()) return scalar;
-  const DType compute = plan_->problem().compute;
-  const double real = scalar.real();
-  const bool is_whole = real == std::trunc(real) && real >= -0x1p63 && real < 0x1p64;
-  if ((scalar.imag() != 0 && !is_complex(compute)) || (!is_whole && !is_floating(compute))) {
-    fail<TypeError>(name_, ": ", name, " is ", scalar, ", but the arithmetic is in ", compute);
-  }
-  return scalar;
 }
 
 inline Scalars OperationState::scalars(const ExecuteOptions& options) const {
@@ -86,6 +60,9 @@ inline Scalars OperationState::scalars(const ExecuteOptions& options) const {
   if (options.gamma && (scalar_map_ == permutation || scalar_map_ == fold)) {
     fail(name_, ": there is no gamma, but it was given as ", *options.gamma);
   }
+  const auto checked = [this](std::string_view name, const Scalar& scalar) -> const Scalar& {
+    return check_scalar(name_, name, scalar, plan_->problem().compute);
+  };
   static constexpr Scalar zero = 0;
   static constexpr Scalar one = 1;
   const Scalar& alpha = checked("alpha", options.alpha);
@@ -100,49 +77,10 @@ inline Scalars OperationState::scalars(const ExecuteOptions& options) const {
   return {.a = alpha, .b = beta, .c = gamma};
 }
 
-void OperationState::refuse_tensor(Role role, const ConstTensorRef& tensor) const {
-  const std::string operand = concat(name_, ": operand ", expected_[role].name, " is ");
-  if (const DType dtype = plan_->problem().dtype[role]; tensor.dtype() != dtype) {
-    fail<TypeError>(operand, tensor.dtype(), " but the plan is for ", dtype);
-  }
-  if (const Device device = plan_->settings().device; tensor.device() != device) {
-    fail(operand, "on ", tensor.device(), " but the plan is for ", device);
-  }
-  fail(operand, tensor.layout(), " but the plan is for ", expected_[role].layout);
-}
-
-inline void* OperationState::locate(Role role, const Input& input, const Scalars& scalars) const {
-  const Expected& expected = expected_[role];
-  const Device device = plan_->settings().device;
-  const void* storage = input.storage_;
-  std::int64_t offset = expected.layout.offset();
-  if (const ConstTensorRef* tensor = input.ref_) {
-    if (tensor->dtype() != plan_->problem().dtype[role] || tensor->device() != device ||
-        !walks_alike(tensor->layout(), expected.layout)) {
-      refuse_tensor(role, *tensor);
-    }
-    storage = tensor->raw_data();
-    offset = tensor->layout().offset();
-  }
-  if (expected.layout.size() == 0 || !is_used(role, scalars)) return nullptr;
-  if (storage == nullptr) fail(name_, ": operand ", expected.name, " is null");
-  if ((reinterpret_cast<std::uintptr_t>(storage) & (expected.alignment - 1)) != 0) {
-    fail(name_, ": operand ", expected.name, " is not aligned to the ", expected.alignment,
-         " bytes that ", plan_->problem().dtype[role], " needs");
-  }
-  void* origin =
-      static_cast<std::byte*>(const_cast<void*>(storage)) + offset * expected.element_bytes;
-  // Memory that a Tensor owns is known to be where it says.
-  if (device.is_cuda() && (input.ref_ == nullptr || !input.ref_->storage())) {
-    cuda::require_device_pointer(name_, expected.name, origin, device.index);
-  }
-  return origin;
-}
-
 // With no C in the call, C is D.
 void* OperationState::locate_implied_c(void* d) const {
   if (!matches_output(plan_->problem(), C)) {
-    fail(name_, ": beta is not 0, and C (", plan_->problem().dtype[C], ' ', expected_[C].layout,
+    fail(name_, ": beta is not 0, and C (", plan_->problem().dtype[C], ' ', expected_[C].layout(),
          ") is not described as D is, so it must be passed");
   }
   return d;
@@ -152,7 +90,7 @@ void OperationState::use_workspace(Arguments& arguments, const WorkspaceSpan& wo
   const std::size_t bytes = plan_->workspace_bytes();
   arguments.workspace = aligned_workspace(name_, workspace, bytes, plan_->settings().device);
   if (const std::optional<Role> role = plan_->find_overlap(arguments)) {
-    fail(name_, ": operand ", expected_[*role].name,
+    fail(name_, ": operand ", expected_[*role].name(),
          " overlaps the output, which takes a temporary "
          "from the pool: pass a separate output, or no workspace");
   }
@@ -162,7 +100,7 @@ void OperationState::use_workspace(Arguments& arguments, const WorkspaceSpan& wo
     if (bytes != 0 && origins[role] != nullptr &&
         !are_apart(plan_->footprint(role), own,
                    byte_distance(origins[role], arguments.workspace))) {
-      fail(name_, ": the workspace overlaps operand ", expected_[role].name);
+      fail(name_, ": the workspace overlaps operand ", expected_[role].name());
     }
   }
 }
@@ -179,11 +117,11 @@ Arguments OperationState::prepare(const Call& call, const ExecuteOptions& option
   // The right-grouped trinary is the left-grouped one with its inputs rotated.
   const auto [a, b, c, d] =
       scalar_map_ == ScalarMap::right_trinary ? Call{call[B], call[C], call[A], call[D]} : call;
-  arguments.a = locate(A, *a, arguments.scalars);
-  if (b != nullptr) arguments.b = locate(B, *b, arguments.scalars);
-  arguments.d = locate(D, *d, arguments.scalars);
+  arguments.a = expected_[A].locate(*a, is_used(A, arguments.scalars));
+  if (b != nullptr) arguments.b = expected_[B].locate(*b, is_used(B, arguments.scalars));
+  arguments.d = expected_[D].locate(*d, is_used(D, arguments.scalars));
   if (c != nullptr) {
-    arguments.c = locate(C, *c, arguments.scalars);
+    arguments.c = expected_[C].locate(*c, is_used(C, arguments.scalars));
   } else if (!arguments.scalars.c.is_zero()) {
     arguments.c = locate_implied_c(arguments.d);
   }
@@ -195,7 +133,7 @@ Arguments OperationState::prepare(const Call& call, const ExecuteOptions& option
 OperationState::Owners OperationState::owners(const Call& call) {
   Owners result;
   for (std::size_t i = 0; i < call.size(); ++i) {
-    if (call[i] != nullptr && call[i]->ref_ != nullptr) result[i] = call[i]->ref_->storage();
+    if (call[i] != nullptr) result[i] = ExpectedOperand::owner(*call[i]);
   }
   return result;
 }

@@ -11,6 +11,7 @@
 
 #include <einloom/operation.hpp>
 
+#include "ops/arguments.hpp"
 #include "ops/plan.hpp"
 #include "problem/formula.hpp"
 
@@ -42,27 +43,18 @@ class OperationState {
   std::string describe() const;
 
  private:
-  struct Expected {
-    std::string_view name;
-    Layout layout;
-    std::int64_t element_bytes = 0;
-    std::size_t alignment = 1;
-  };
   using Owners = std::array<StoragePtr, 4>;
 
   static Owners owners(const Call& call);
   const Stream& stream_for(const ExecuteOptions& options) const;
   Arguments prepare(const Call& call, const ExecuteOptions& options, const Stream& stream) const;
   Scalars scalars(const ExecuteOptions& options) const;
-  const Scalar& checked(std::string_view name, const Scalar& scalar) const;
-  void* locate(Role role, const Input& input, const Scalars& scalars) const;
   void* locate_implied_c(void* d) const;
   void use_workspace(Arguments& arguments, const WorkspaceSpan& workspace) const;
-  [[noreturn]] void refuse_tensor(Role role, const ConstTensorRef& tensor) const;
 
   std::string_view name_;
   PlanPtr plan_;
-  std::array<Expected, 4> expected_;
+  std::array<ExpectedOperand, 4> expected_;
   Stream stream_;
   ScalarMap scalar_map_;
   bool blocking_;
