@@ -1,0 +1,1 @@
+einloom_add_test(gett_test gett_test.cpp)

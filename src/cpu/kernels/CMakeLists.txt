@@ -1,6 +1,9 @@
 # Each of these is compiled once per table: see table.hpp.
 set(kernel_sources
+  contraction.cpp
   convert.cpp
+  multiply.cpp
+  pack.cpp
   table.cpp
   unary.cpp
 )

@@ -1,5 +1,6 @@
 #include "cpu/kernels/table.hpp"
 
+#include "cpu/kernels/multiply.hpp"
 #include "cpu/kernels/rows.hpp"
 
 #define EINLOOM_QUOTE(name) #name
@@ -12,7 +13,7 @@ extern constinit const KernelTable table{
     .vector_bytes = EINLOOM_VECTOR_BYTES,
     .convert = convert,
     .unary = unary,
-    .contraction = nullptr,
+    .contraction = &gett::contraction_kernels,
 };
 
 }  // namespace einloom::detail::cpu::EINLOOM_TABLE

@@ -92,16 +92,17 @@ EINLOOM_HOT void store(void* to, V v) {
   __builtin_memcpy(to, &v, sizeof v);
 }
 
-/// Copies fewer than `2 * Most` bytes in pieces of fixed size: cheaper than a call to memcpy.
-template <int Most>
+/// Copies fewer than `2 * Most` bytes in pieces of fixed size: cheaper than a call to memcpy. They
+/// are a multiple of `Least`.
+template <int Most, int Least = 1>
 EINLOOM_HOT void copy_short(void* to, const void* from, int bytes) {
   auto* out = static_cast<char*>(to);
   const auto* in = static_cast<const char*>(from);
   if (bytes >= Most) {
     __builtin_memcpy(out, in, Most);
-    __builtin_memcpy(out + bytes - Most, in + bytes - Most, Most);
-  } else if constexpr (Most > 1) {
-    copy_short<Most / 2>(to, from, bytes);
+    if constexpr (Most > Least) __builtin_memcpy(out + bytes - Most, in + bytes - Most, Most);
+  } else if constexpr (Most > Least) {
+    copy_short<Most / 2, Least>(to, from, bytes);
   }
 }
 
@@ -121,7 +122,8 @@ EINLOOM_HOT V load_partial(const void* from, int count) {
   }
 #endif
   V v{};
-  copy_short<sizeof(V)>(&v, from, bytes);
+  if (bytes == sizeof(V)) return load<V>(from);
+  copy_short<sizeof(V) / 2, sizeof(Lane<V>)>(&v, from, bytes);
   return v;
 }
 
@@ -135,7 +137,8 @@ EINLOOM_HOT void store_partial(void* to, V v, int count) {
   if constexpr (sizeof(V) == 32) return _mm256_mask_storeu_epi8(to, mask, bits_as<__m256i>(v));
   if constexpr (sizeof(V) == 16) return _mm_mask_storeu_epi8(to, mask, bits_as<__m128i>(v));
 #endif
-  copy_short<sizeof(V)>(to, &v, bytes);
+  if (bytes == sizeof(V)) return store(to, v);
+  copy_short<sizeof(V) / 2, sizeof(Lane<V>)>(to, &v, bytes);
 }
 
 /// Stores past the caches, to an address aligned to the vector. It pays only when whole lines are
@@ -248,25 +251,32 @@ constexpr int pick_unzip(int i) {
   return (2 * (i / Group) + Odd) * Group + i % Group;
 }
 
-/// Transposes a square of vectors: first inside 16-byte groups, where shuffles are cheap, and then
-/// whole groups.
+/// Transposes the squares that each 16 bytes of consecutive rows form: the cheap shuffles.
 template <class V, int N>
-EINLOOM_HOT void transpose(V (&rows)[N]) {
-  static_assert(N == lanes_of<V>);
-  constexpr int group = lesser<int>(N, 16 / sizeof(Lane<V>));
-  constexpr int groups = N / group;
+EINLOOM_HOT void transpose_groups(V (&rows)[N]) {
+  constexpr int group = lesser<int>(lanes_of<V>, 16 / sizeof(Lane<V>));
   V next[N];
   EINLOOM_UNROLL
   for (int stage = 1; stage < group; stage *= 2) {
     EINLOOM_UNROLL
     for (int i = 0; i < N; i += 2) {
       const int first = i / group * group + i % group / 2;
-      next[i] = shuffle<pick_zip<N, group, 0>>(rows[first], rows[first + group / 2]);
-      next[i + 1] = shuffle<pick_zip<N, group, 1>>(rows[first], rows[first + group / 2]);
+      next[i] = shuffle<pick_zip<lanes_of<V>, group, 0>>(rows[first], rows[first + group / 2]);
+      next[i + 1] = shuffle<pick_zip<lanes_of<V>, group, 1>>(rows[first], rows[first + group / 2]);
     }
     EINLOOM_UNROLL
     for (int i = 0; i < N; ++i) rows[i] = next[i];
   }
+}
+
+/// Transposes a square of vectors: first inside 16-byte groups, and then whole groups.
+template <class V, int N>
+EINLOOM_HOT void transpose(V (&rows)[N]) {
+  static_assert(N == lanes_of<V>);
+  constexpr int group = lesser<int>(N, 16 / sizeof(Lane<V>));
+  constexpr int groups = N / group;
+  transpose_groups(rows);
+  V next[N];
   EINLOOM_UNROLL
   for (int stage = 1; stage < groups; stage *= 2) {
     EINLOOM_UNROLL

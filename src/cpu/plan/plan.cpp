@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "cpu/gett/planner.hpp"
+
 namespace einloom::detail::cpu {
 
 std::vector<LaunchPtr> plan(const Problem& problem, const Target& target) {
   return plan(problem, target, this_machine());
 }
 
-std::vector<LaunchPtr> plan(const Problem&, const Target& target, const Machine&) {
+std::vector<LaunchPtr> plan(const Problem& problem, const Target& target, const Machine& machine) {
+  if (problem.combine && problem.fold) return gett::plan(problem, target, machine);
   std::vector<LaunchPtr> launches;
   if (launches.empty()) throw std::logic_error("plan: no CPU engine takes this problem");
 

@@ -1,0 +1,307 @@
+#include "cpu/gett/box_tables.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <type_traits>
+
+#include "core/checked.hpp"
+
+namespace einloom::detail::cpu::gett {
+namespace {
+
+constexpr std::int64_t line_bytes = 64;
+
+std::int64_t advanced(std::int64_t entry, std::int64_t by) { return entry + by; }
+
+OffsetPair advanced(OffsetPair entry, OffsetPair by) {
+  return {entry.first + by.first, entry.second + by.second};
+}
+
+Slot advanced(const Slot& entry, const Slot& by) {
+  return {entry.left + by.left, entry.right + by.right, entry.out + by.out, entry.filled};
+}
+
+// Tables are laid end to end, so only the newest may grow.
+class Arena {
+ public:
+  explicit Arena(void* memory) : memory_(static_cast<char*>(memory)) {}
+
+  std::size_t used() const { return used_; }
+
+  template <class Entry>
+  Table<Entry> start(Entry first) {
+    Table<Entry> table{memory_ == nullptr ? nullptr : reinterpret_cast<Entry*>(memory_ + used_), 0};
+    append(table, first);
+    return table;
+  }
+
+  template <class Entry>
+  void append(Table<Entry>& table, std::type_identity_t<Entry> entry) {
+    if (memory_ != nullptr) *end<Entry>() = entry;
+    used_ += sizeof(Entry);
+    ++table.count;
+  }
+
+  /// Adds an axis outside those that the table has.
+  template <class Entry>
+  void repeat(Table<Entry>& table, std::int64_t extent, std::type_identity_t<Entry> stride) {
+    const std::int64_t added = table.count * (extent - 1);
+    if (memory_ != nullptr) {
+      auto* const fresh = end<Entry>();
+      if (table.count == 1) {  // from a register, not from the entry just stored
+        Entry entry = table.entries[0];
+        for (std::int64_t i = 0; i < added; ++i) fresh[i] = entry = advanced(entry, stride);
+      } else {
+        for (std::int64_t i = 0; i < added; ++i) fresh[i] = advanced(table.entries[i], stride);
+      }
+    }
+    used_ += added * sizeof(Entry);
+    table.count += added;
+  }
+
+  template <class Entry>
+  Entry* end() const {
+    return memory_ == nullptr ? nullptr : reinterpret_cast<Entry*>(memory_ + used_);
+  }
+
+ private:
+  char* memory_;
+  std::size_t used_ = 0;
+};
+
+class Builder {
+ public:
+  Builder(const Scheme& scheme, const Edges& edges, void* memory)
+      : scheme_(scheme), arena_(memory), vector_bytes_(scheme.width * scheme.element_bytes) {
+    for (int i = 0; i < std::ssize(scheme.axes); ++i) {
+      const Axis& axis = scheme.axes[i];
+      const bool is_short = (edges[axis.group] >> (i - scheme.group_start[axis.group]) & 1) != 0;
+      extent_[i] = is_short ? axis.extent % axis.box : axis.box;
+    }
+  }
+
+  BoxTables build() {
+    for (const Side side : matrices) {
+      const StrideOrder order(scheme_, side);
+      locate(side, order);
+      if (side != out && scheme_.route[side].prefetches) list_lines(side, order);
+      if (scheme_.route[side].packs) pack(side, order);
+    }
+    lay_out_block();
+    tables_.table_bytes = round_up<std::size_t>(arena_.used(), line_bytes);
+    return tables_;
+  }
+
+ private:
+  using ByAxis = std::array<std::int64_t, StrideOrder::most_axes>;
+
+  int first_of(Lanes lanes) const { return scheme_.group_start[lanes.group]; }
+  bool is_lane(Lanes lanes, int i) const {
+    return i >= first_of(lanes) && i < first_of(lanes) + lanes.axes;
+  }
+
+  std::int64_t count_of(Lanes lanes) const {
+    std::int64_t count = 1;
+    for (int i = 0; i < lanes.axes; ++i) count *= extent_[first_of(lanes) + i];
+    return count;
+  }
+
+  std::int64_t tensor_stride(int i, Side side) const {
+    return scheme_.axes[i].stride[side] *
+           static_cast<std::int64_t>(size_of(scheme_.route[side].dtype));
+  }
+
+  // Finds an operand before any packing: in its tensor, or in a dense copy.
+  void locate(Side side, const StrideOrder& order) {
+    vector_stride_[side] = vector_bytes_;
+    if (!scheme_.route[side].converts) {
+      for (const int i : order) stride_[side][i] = tensor_stride(i, side);
+      return;
+    }
+    std::int64_t bytes = scheme_.element_bytes;
+    for (const int i : order) {
+      stride_[side][i] = bytes;
+      bytes *= extent_[i];
+    }
+    tables_.dense_bytes[side] = round_up(bytes, line_bytes);
+    list_conversion(side, side, order);
+    if (side == out) list_conversion(addend, out, order);
+  }
+
+  void list_conversion(Side side, Side dense, const StrideOrder& order) {
+    Conversion& conversion = tables_.conversion[side];
+    conversion.rows = arena_.start(OffsetPair{});
+    // Whether axes fuse must not depend on an edge, which could then need a longer table.
+    std::int64_t whole_length = 1;
+    for (const int i : order) {
+      const Axis& axis = scheme_.axes[i];
+      if (i == *order.begin()) conversion.stride = axis.stride[side];
+      if (whole_length != 0 && axis.stride[side] == whole_length * conversion.stride) {
+        conversion.length *= extent_[i];
+        whole_length *= axis.box == axis.extent ? axis.extent : 0;
+      } else {
+        whole_length = 0;
+        arena_.repeat(conversion.rows, extent_[i], {tensor_stride(i, side), stride_[dense][i]});
+      }
+    }
+  }
+
+  void list_lines(Side side, const StrideOrder& order) {
+    // Axes that leave less than a line between their steps make one span of memory.
+    std::int64_t span = 1, whole_span = 1;
+    const auto* next = order.begin();
+    for (; next != order.end(); ++next) {
+      const std::int64_t stride = tensor_stride(*next, side);
+      if (stride < 0 || stride > whole_span + line_bytes) break;
+      span += stride * (extent_[*next] - 1);
+      whole_span += stride * (scheme_.axes[*next].box - 1);
+    }
+    Table<std::int64_t>& lines = tables_.lines[side] = arena_.start<std::int64_t>(0);
+    arena_.repeat(lines, ceil_div(span, line_bytes), line_bytes);
+    if (span > 1) arena_.append(lines, span - 1);  // the span may start anywhere in a line
+    for (; next != order.end(); ++next)
+      arena_.repeat(lines, extent_[*next], tensor_stride(*next, side));
+  }
+
+  // The packed form is in the kernels' order, so that each of their pointers moves steadily on.
+  ByAxis lay_out_packed(Side side) {
+    const Lanes lanes = scheme_.route[side].lanes;
+    ByAxis stride;
+    std::int64_t bytes = vector_bytes_;
+    for (const Group group : all_groups) {
+      if (!has(side, group)) continue;
+      if (group == lanes.group) {
+        vector_stride_[side] = bytes;
+        bytes *= ceil_div(count_of(lanes), scheme_.width);
+      }
+      std::int64_t within_lanes = scheme_.element_bytes;
+      for (int i = scheme_.group_start[group]; i < scheme_.group_start[group + 1]; ++i) {
+        std::int64_t& next = is_lane(lanes, i) ? within_lanes : bytes;
+        stride[i] = next;
+        next *= extent_[i];
+      }
+      // An odd number of lines keeps neighbouring panels out of each other's cache sets.
+      if (group == depth && bytes >= 8 * line_bytes) {
+        bytes = (ceil_div(bytes, line_bytes) | 1) * line_bytes;
+      }
+    }
+    tables_.packed_bytes[side] = round_up(bytes, line_bytes);
+    return stride;
+  }
+
+  void pack(Side side, const StrideOrder& order) {
+    const Lanes lanes = scheme_.route[side].lanes;
+    const ByAxis packed = lay_out_packed(side);
+    Packing& packing = tables_.packing[side];
+    packing.vector_pitch = vector_stride_[side];
+    packing.lanes = count_of(lanes);
+
+    // Adds an axis to a table, and to the run of neighbours if all before it are in that run.
+    const auto extend_run = [&](std::int64_t& run, std::int64_t count, int i) {
+      if (run == count && stride_[side][i] == run * scheme_.element_bytes) run *= extent_[i];
+    };
+    Table<std::int64_t> offsets = arena_.start<std::int64_t>(0);
+    std::int64_t last = 0;
+    for (int i = first_of(lanes); is_lane(lanes, i); ++i) {
+      extend_run(packing.lane_run, offsets.count, i);
+      arena_.repeat(offsets, extent_[i], stride_[side][i]);
+      last += (extent_[i] - 1) * stride_[side][i];
+    }
+    while (offsets.count % scheme_.width != 0) arena_.append(offsets, last);
+    packing.lane_offsets = offsets.entries;
+
+    packing.rows = arena_.start(OffsetPair{});
+    for (const int i : order) {
+      if (!is_lane(lanes, i)) {
+        extend_run(packing.row_run, packing.rows.count, i);
+        arena_.repeat(packing.rows, extent_[i], {stride_[side][i], packed[i]});
+      }
+      stride_[side][i] = packed[i];
+    }
+  }
+
+  static Slot slot_of(Group group, auto stride) {
+    const auto of = [&](Side side) { return has(side, group) ? stride(side) : 0; };
+    return {of(left), of(right), of(out), 0};
+  }
+
+  // Calls `f(extent, stride)` for the axes of a group that are not among the kernels' lanes.
+  void for_outer_axes(Group group, auto f) const {
+    for (int i = scheme_.group_start[group]; i < scheme_.group_start[group + 1]; ++i) {
+      if (is_lane(scheme_.lanes, i)) continue;
+      f(extent_[i], slot_of(group, [&](Side side) { return stride_[side][i]; }));
+    }
+  }
+
+  Slot vector_slot() const {
+    return slot_of(scheme_.lanes.group, [&](Side side) { return vector_stride_[side]; });
+  }
+
+  Table<Slot> list_slots(Group group) {
+    Table<Slot> slots = arena_.start(Slot{.filled = vector_bytes_});
+    if (group == scheme_.lanes.group) {
+      const std::int64_t count = count_of(scheme_.lanes);
+      arena_.repeat(slots, ceil_div(count, scheme_.width), vector_slot());
+      if (Slot* const end = arena_.end<Slot>()) {
+        end[-1].filled = ((count - 1) % scheme_.width + 1) * scheme_.element_bytes;
+      }
+    }
+    for_outer_axes(group,
+                   [&](std::int64_t extent, const Slot& by) { arena_.repeat(slots, extent, by); });
+    return slots;
+  }
+
+  // The steps over `vectors` vectors of each run of lanes, from vector `first`.
+  Table<OffsetPair> list_steps(std::int64_t first, std::int64_t vectors) {
+    const Slot next = vector_slot();
+    Table<OffsetPair> steps = arena_.start(OffsetPair{first * next.left, first * next.right});
+    arena_.repeat(steps, vectors, {next.left, next.right});
+    for_outer_axes(depth, [&](std::int64_t extent, const Slot& by) {
+      arena_.repeat(steps, extent, {by.left, by.right});
+    });
+    return steps;
+  }
+
+  void lay_out_block() {
+    const auto& route = scheme_.route;
+    BlockLayout& layout = tables_.layout;
+    layout.lanes = scheme_.lanes.group;
+    layout.row_slots = list_slots(rows);
+    layout.column_slots = list_slots(columns);
+    layout.batch_slots = list_slots(batch);
+
+    const std::int64_t count = layout.lanes == depth ? count_of(scheme_.lanes) : scheme_.width;
+    const std::int64_t whole = count / scheme_.width, rest = count % scheme_.width;
+    if (whole != 0) layout.steps = list_steps(0, whole);
+    layout.whole_steps = layout.steps.count;
+    layout.step_filled = static_cast<int>(rest != 0 ? rest * scheme_.element_bytes : vector_bytes_);
+    if (rest != 0) {
+      const Table<OffsetPair> partial = list_steps(whole, 1);
+      layout.steps = {whole != 0 ? layout.steps.entries : partial.entries,
+                      layout.whole_steps + partial.count};
+    }
+
+    layout.exact_loads = !route[left].packs || (layout.lanes != rows && !route[right].packs);
+    layout.exact_stores = !route[out].packs;
+    layout.conjugate_left = route[left].conjugate;
+    layout.conjugate_right = route[right].conjugate;
+    layout.columns_innermost = scheme_.columns_innermost;
+    layout.prefetch_out = route[out].prefetches;
+  }
+
+  const Scheme& scheme_;
+  Arena arena_;
+  std::int64_t vector_bytes_;
+  ByAxis extent_;
+  std::array<ByAxis, 3> stride_;  // in bytes, at the operand's latest stop
+  std::array<std::int64_t, 3> vector_stride_{};
+  BoxTables tables_;
+};
+
+}  // namespace
+
+BoxTables build_tables(const Scheme& scheme, const Edges& edges, void* memory) {
+  return Builder(scheme, edges, memory).build();
+}
+
+}  // namespace einloom::detail::cpu::gett

@@ -1,0 +1,38 @@
+#pragma once
+
+// The offset tables that the kernels follow through one shape of box.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/gett/scheme.hpp"
+
+namespace einloom::detail::cpu::gett {
+
+/// For each group, a bit for each axis on which a box is the last one and short.
+using Edges = std::array<std::uint64_t, 4>;
+
+/// A box of a tensor as rows for `KernelTable::convert`.
+struct Conversion {
+  Table<OffsetPair> rows;  ///< in the tensor and in the dense copy
+  std::int64_t length = 1;
+  std::int64_t stride = 1;  ///< along a row of the tensor, in elements
+};
+
+struct BoxTables {
+  BlockLayout layout;
+  std::array<Packing, 3> packing;
+  std::array<Conversion, 4> conversion;
+  std::array<Table<std::int64_t>, 2> lines;  ///< an offset in each cache line of an input's box
+
+  // The room that these need. No box needs more than the one with no edges.
+  std::size_t table_bytes = 0;
+  std::array<std::size_t, 3> dense_bytes{};
+  std::array<std::size_t, 3> packed_bytes{};
+};
+
+/// Builds the tables in `memory`; or, if that is null, finds only their sizes.
+BoxTables build_tables(const Scheme& scheme, const Edges& edges, void* memory);
+
+}  // namespace einloom::detail::cpu::gett

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cpu/gett/scheme.hpp"
+
+namespace einloom::detail::cpu::gett {
+
+/// Sets `seconds`, and `threads` to as many of those available as pay for themselves. It needs the
+/// lanes and routes, but not the boxes.
+void estimate(Scheme& scheme, int available_threads, const Machine& machine);
+
+}  // namespace einloom::detail::cpu::gett

@@ -1,0 +1,128 @@
+#include "cpu/gett/engine.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <utility>
+
+#include "cpu/gett/worker.hpp"
+#include "cpu/runtime/threads.hpp"
+
+namespace einloom::detail::cpu::gett {
+namespace {
+
+// A worker that needs no more than this keeps it on its stack, and asks for no workspace.
+constexpr std::size_t stack_bytes = 32 << 10;
+// A plan keeps its own tables up to this size; above it, building them is a small part of a run.
+constexpr std::size_t kept_table_bytes = 8 << 10;
+
+Factor factor_of(const Scalar& scalar, DType compute) {
+  return {scalar.real(), scalar.imag(),
+          compute == DType::boolean ? scalar.as<bool>() : scalar.as<std::uint64_t>()};
+}
+
+class SchemeLaunch : public Launch {
+ public:
+  explicit SchemeLaunch(Scheme scheme) : scheme_(std::move(scheme)) {}
+
+  double estimated_seconds() const final { return scheme_.seconds; }
+  std::string describe() const final { return to_string(scheme_); }
+
+ protected:
+  const Scheme& scheme() const { return scheme_; }
+
+  Job job_of(const Arguments& arguments) const {
+    const Scalars& scalars = arguments.scalars;
+    const bool reads_c = scheme_.route[addend].present && !scalars.c.is_zero();
+    return {.left = static_cast<const char*>(scheme_.swapped ? arguments.b : arguments.a),
+            .right = static_cast<const char*>(scheme_.swapped ? arguments.a : arguments.b),
+            .out = static_cast<char*>(arguments.d),
+            .addend = reads_c ? static_cast<const char*>(arguments.c) : nullptr,
+            .alpha = factor_of(scalars.s, scheme_.compute),
+            .beta = reads_c ? factor_of(scalars.c, scheme_.compute) : Factor{}};
+  }
+
+ private:
+  Scheme scheme_;
+};
+
+// One box, read where it lies: a run is one call of the kernel.
+class SingleBlock final : public SchemeLaunch {
+ public:
+  SingleBlock(Scheme given, std::size_t table_bytes)
+      : SchemeLaunch(std::move(given)),
+        tables_(std::make_unique_for_overwrite<char[]>(table_bytes)),
+        layout_(build_tables(scheme(), {}, tables_.get()).layout) {}
+
+  void run(const Arguments& arguments) const override {
+    const Job job = job_of(arguments);
+    scheme().kernels->multiply(
+        {&layout_, job.left, job.right, job.out, job.addend, job.alpha, job.beta});
+  }
+
+  std::size_t workspace_bytes() const override { return 0; }
+
+ private:
+  std::unique_ptr<char[]> tables_;
+  BlockLayout layout_;
+};
+
+class Blocked final : public SchemeLaunch {
+ public:
+  Blocked(Scheme given, const Scratch& scratch)
+      : SchemeLaunch(std::move(given)), scratch_(scratch) {}
+
+  void run(const Arguments& arguments) const override {
+    const Scheme& plan = scheme();
+    Job job = job_of(arguments);
+    job.partials = static_cast<char*>(arguments.workspace);
+    const std::int64_t cells = plan.cells();
+    distribute(job, plan.items * plan.splits, [&](Worker& worker, std::int64_t item) {
+      worker.compute(share(cells, plan.items, item / plan.splits), item % plan.splits);
+    });
+    if (plan.splits == 1) return;
+    distribute(job, cells, [](Worker& worker, std::int64_t cell) { worker.merge(cell); });
+  }
+
+  std::size_t workspace_bytes() const override {
+    return partial_bytes() + (is_on_stack() ? 0 : scheme().threads * scratch_.bytes);
+  }
+
+ private:
+  bool is_on_stack() const { return scratch_.bytes <= stack_bytes; }
+
+  std::size_t partial_bytes() const {
+    return scheme().splits == 1 ? 0 : scheme().splits * scheme().cells() * scratch_.slot_bytes;
+  }
+
+  // A thread keeps one worker for all its items, and with it its tables and packed boxes.
+  template <class F>
+  void distribute(const Job& job, std::int64_t items, F f) const {
+    const int threads = static_cast<int>(std::min<std::int64_t>(scheme().threads, items));
+    std::atomic<std::int64_t> next{threads};
+    parallel(threads, [&](int thread) {
+      alignas(64) std::array<char, stack_bytes> stack;
+      Worker worker(
+          scheme(), scratch_, job,
+          is_on_stack() ? stack.data() : job.partials + partial_bytes() + thread * scratch_.bytes);
+      for (std::int64_t item = thread; item < items; item = next++) f(worker, item);
+    });
+  }
+
+  Scratch scratch_;
+};
+
+}  // namespace
+
+LaunchPtr make_launch(Scheme scheme) {
+  const Scratch scratch(scheme);
+  const bool has_stops = std::ranges::any_of(
+      scheme.route, [](const Route& route) { return route.converts || route.packs; });
+  if (!has_stops && scheme.cells() * scheme.boxes(depth) == 1 &&
+      scratch.bytes <= kept_table_bytes) {
+    return std::make_shared<SingleBlock>(std::move(scheme), scratch.bytes);
+  }
+  return std::make_shared<Blocked>(std::move(scheme), scratch);
+}
+
+}  // namespace einloom::detail::cpu::gett

@@ -1,0 +1,14 @@
+#pragma once
+
+// Plans contractions: Problems that have both a B and a fold.
+
+#include <vector>
+
+#include "cpu/runtime/machine.hpp"
+#include "problem/backend.hpp"
+
+namespace einloom::detail::cpu::gett {
+
+std::vector<LaunchPtr> plan(const Problem& problem, const Target& target, const Machine& machine);
+
+}  // namespace einloom::detail::cpu::gett

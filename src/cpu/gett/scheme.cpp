@@ -1,0 +1,58 @@
+#include "cpu/gett/scheme.hpp"
+
+#include <algorithm>
+
+#include "core/message.hpp"
+
+namespace einloom::detail::cpu::gett {
+
+std::int64_t contiguous_run(std::span<const Axis> axes, Side side) {
+  std::int64_t run = 1;
+  for (const Axis& axis : axes) {
+    if (axis.stride[side] != run) break;
+    run *= axis.extent;
+  }
+  return run;
+}
+
+StrideOrder::StrideOrder(const Scheme& scheme, Side side) {
+  const auto key = [&](int i) { return stride_rank(scheme.axes[i].stride[side]); };
+  for (int i = 0; i < std::ssize(scheme.axes); ++i) {
+    if (!has(side, scheme.axes[i].group)) continue;
+    int place = size_++;
+    for (; place > 0 && key(i) < key(index_[place - 1]); --place) index_[place] = index_[place - 1];
+    index_[place] = static_cast<std::uint8_t>(i);
+  }
+}
+
+std::string to_string(const Scheme& scheme) {
+  // M is always A's and N is B's, whichever of them the kernels take as left.
+  const Group m = scheme.swapped ? columns : rows;
+  const Group n = scheme.swapped ? rows : columns;
+  const auto name = [m](Group group) {
+    return group == batch ? "batch" : group == depth ? "K" : group == m ? "M" : "N";
+  };
+  const auto sizes = [&](auto size) {
+    const std::string matrix = concat(size(m), 'x', size(n), 'x', size(depth));
+    return scheme.count(batch) == 0 ? matrix : concat(size(batch), " of ", matrix);
+  };
+  const std::array<const char*, 3> operands{scheme.swapped ? "B" : "A", scheme.swapped ? "A" : "B",
+                                            "D"};
+  std::string packed, converted;
+  for (const Side side : matrices) {
+    if (scheme.route[side].packs) packed += operands[side];
+    if (scheme.route[side].converts) converted += operands[side];
+  }
+
+  std::string text =
+      concat(packed.empty() ? "direct " : "packed ", scheme.table->name, ' ', scheme.arithmetic,
+             ": MxNxK ", sizes([&](Group group) { return scheme.extent(group); }), ", blocks ",
+             sizes([&](Group group) { return scheme.box(group); }), ", vectors along ",
+             name(scheme.lanes.group));
+  if (!packed.empty()) text += concat(", packs ", join(packed, " "));
+  if (!converted.empty()) text += concat(", converts ", join(converted, " "));
+  if (scheme.splits > 1) text += concat(", K in ", scheme.splits, " parts");
+  return concat(text, ", ", scheme.threads, scheme.threads == 1 ? " thread" : " threads");
+}
+
+}  // namespace einloom::detail::cpu::gett

@@ -1,0 +1,142 @@
+#pragma once
+
+// How one contraction is to be run on the CPU: the planner's answer, and the engine's input.
+//
+// The problem is cut into boxes, by giving every mode a box extent. For each box the engine brings
+// an operand to the kernels along a route that has two optional stops:
+//
+//     tensor --convert--> dense, in the type of the arithmetic --pack--> whole vectors
+//
+// The output takes the same route backwards. With no stop at all this is the direct engine, and
+// with packing it is the five-loop GEMM, reading strided tensors with no transposed temporary.
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <einloom/dtype.hpp>
+#include <einloom/op.hpp>
+
+#include "cpu/kernels/contraction.hpp"
+#include "cpu/runtime/machine.hpp"
+
+namespace einloom::detail::cpu::gett {
+
+/// The operands as the kernels know them: out = alpha left . right + beta addend.
+enum Side : std::uint8_t { left, right, out, addend };
+
+inline constexpr std::array all_groups{depth, rows, columns, batch};
+inline constexpr std::array matrices{left, right, out};
+
+constexpr bool has(Side side, Group group) {
+  return group != (side == left ? columns : side == right ? rows : depth);
+}
+
+struct Axis {
+  Group group;
+  std::int64_t extent;
+  std::array<std::int64_t, 4> stride;  ///< in elements, by Side
+  std::int64_t box = 1;
+
+  std::int64_t boxes() const { return (extent + box - 1) / box; }
+  bool operator==(const Axis&) const = default;
+};
+
+/// The first `axes` axes of a group, flattened and cut into vectors.
+struct Lanes {
+  Group group = rows;
+  int axes = 0;
+
+  bool operator==(const Lanes&) const = default;
+};
+
+struct Route {
+  bool present = true;  ///< an addend need not be
+  DType dtype{};
+  Op op = Op::identity;  ///< applied while converting
+  bool converts = false;
+  bool packs = false;
+  bool conjugate = false;  ///< applied by the kernel
+  bool prefetches = false;
+  Lanes lanes;  ///< of the packed form
+};
+
+struct Scheme {
+  const KernelTable* table = nullptr;
+  const ArithmeticKernels* kernels = nullptr;
+  DType compute{};
+  DType arithmetic{};  ///< `compute`, or an integer type that is wider
+  std::int64_t element_bytes = 0;
+  std::int64_t width = 0;  ///< elements in a vector
+
+  bool swapped = false;  ///< left is B
+  /// By group, and within one in the order in which the kernels visit them.
+  std::vector<Axis> axes;
+  std::array<int, 5> group_start{};
+  Lanes lanes;
+  std::array<Route, 4> route;
+  bool columns_innermost = false;
+
+  int threads = 1;
+  std::int64_t items = 1;   ///< ranges of boxes of out, handed to threads as they come free
+  std::int64_t splits = 1;  ///< ranges of the sum, each with its own partial result
+  /// Boxes of a packed out that are kept at once, to share each packed box of right.
+  std::int64_t out_slots = 1;
+  /// A long sum is taken this many boxes at a time, and those parts are added; 0 if it is not long.
+  std::int64_t part_boxes = 0;
+  double seconds = 0;
+
+  std::span<Axis> group(Group g) { return {axes.data() + group_start[g], count(g)}; }
+  std::span<const Axis> group(Group g) const { return {axes.data() + group_start[g], count(g)}; }
+  std::size_t count(Group g) const { return group_start[g + 1] - group_start[g]; }
+  std::span<const Axis> axes_of(Lanes some) const { return group(some.group).first(some.axes); }
+  TileShape tile() const {
+    return lanes.group == rows ? kernels->broadcast_tile : kernels->vector_tile;
+  }
+
+  std::int64_t extent(Group g) const { return product(group(g), &Axis::extent); }
+  std::int64_t box(Group g) const { return product(group(g), &Axis::box); }
+  std::int64_t boxes(Group g) const {
+    std::int64_t total = 1;
+    for (const Axis& axis : group(g)) total *= axis.boxes();
+    return total;
+  }
+  /// How many boxes out has.
+  std::int64_t cells() const { return boxes(rows) * boxes(columns) * boxes(batch); }
+
+  static std::int64_t product(std::span<const Axis> some, std::int64_t Axis::* member) {
+    std::int64_t total = 1;
+    for (const Axis& axis : some) total *= axis.*member;
+    return total;
+  }
+};
+
+/// How many elements of these axes, taken in order, are neighbours in one operand.
+std::int64_t contiguous_run(std::span<const Axis> axes, Side side);
+
+/// Sorts strides by size, but zero last: an operand does not move along such an axis.
+constexpr std::uint64_t stride_rank(std::int64_t stride) {
+  return static_cast<std::uint64_t>(stride < 0 ? -stride : stride) - 1;
+}
+
+/// An operand's axes by `stride_rank`.
+class StrideOrder {
+ public:
+  StrideOrder(const Scheme& scheme, Side side);
+
+  const std::uint8_t* begin() const { return index_.data(); }
+  const std::uint8_t* end() const { return index_.data() + size_; }
+
+  /// No operand has 2^63 elements, and no extent is 1.
+  static constexpr int most_axes = 128;
+
+ private:
+  std::array<std::uint8_t, most_axes> index_;
+  int size_ = 0;
+};
+
+std::string to_string(const Scheme& scheme);
+
+}  // namespace einloom::detail::cpu::gett

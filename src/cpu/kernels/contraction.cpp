@@ -1,0 +1,34 @@
+#include "cpu/kernels/multiply.hpp"
+
+namespace einloom::detail::cpu::EINLOOM_TABLE::gett {
+namespace {
+
+template <class T>
+void accumulate(char* total, const char* part, std::int64_t bytes) {
+  for (std::int64_t i = 0; i < bytes; i += vector_bytes) {
+    store(total + i, load<Vec<T>>(total + i) + load<Vec<T>>(part + i));
+  }
+}
+
+template <class T, bool Complex>
+constexpr ArithmeticKernels kernels_of{
+    .broadcast_tile = tile_shape<T, Complex>(true),
+    .vector_tile = tile_shape<T, Complex>(false),
+    .multiply = multiply<T, Complex>,
+    .pack = pack<sizeof(T) * (Complex ? 2 : 1)>,
+    .unpack = unpack<sizeof(T) * (Complex ? 2 : 1)>,
+    .accumulate = accumulate<T>,
+};
+
+}  // namespace
+
+constinit const ContractionKernels contraction_kernels{
+    .f32 = kernels_of<float, false>,
+    .f64 = kernels_of<double, false>,
+    .c64 = kernels_of<float, true>,
+    .c128 = kernels_of<double, true>,
+    .int32 = kernels_of<std::uint32_t, false>,
+    .int64 = kernels_of<std::uint64_t, false>,
+};
+
+}  // namespace einloom::detail::cpu::EINLOOM_TABLE::gett

@@ -1,0 +1,107 @@
+#pragma once
+
+// What the contraction kernels are given, and what each table exports of them.
+//
+// The kernels know nothing of modes or strides. They follow tables of byte offsets, so the same
+// code reads a tensor where it lies or a packed copy of it.
+
+#include <cstdint>
+
+namespace einloom::detail::cpu {
+namespace gett {
+
+/// The four kinds of mode in out = left . right. Unscoped, because they index arrays.
+enum Group : std::uint8_t {
+  depth,    ///< in left and right, and summed
+  rows,     ///< in left and out
+  columns,  ///< in right and out
+  batch,    ///< in all three
+};
+
+/// One row, column or batch entry; or one vector of them, in the group that the lanes run along.
+struct Slot {
+  std::int64_t left, right, out;
+  std::int64_t filled;  ///< bytes of its vector that hold elements
+};
+
+struct OffsetPair {
+  std::int64_t first, second;
+};
+
+template <class Entry>
+struct Table {
+  const Entry* entries = nullptr;
+  std::int64_t count = 0;
+};
+
+/// Alpha or beta: `integer` for an integer type, and otherwise the two parts.
+struct Factor {
+  double real = 1, imag = 0;
+  std::uint64_t integer = 1;
+};
+
+/// Where the elements of one box of a contraction lie. It holds for any box of the same shape.
+struct BlockLayout {
+  /// Along `rows`, an element of right is broadcast against a vector of left. Along `batch` both
+  /// are vectors; along `depth` too, and the lanes of each result are added up.
+  Group lanes = rows;
+  Table<OffsetPair> steps;  ///< of the sum, into left and right
+  Table<Slot> row_slots, column_slots, batch_slots;
+  /// With lanes along `depth`, the steps from this one on have only `step_filled` bytes.
+  std::int64_t whole_steps = 0;
+  int step_filled = 0;
+  bool exact_loads = false;   ///< an input has no padding after a partly filled vector
+  bool exact_stores = false;  ///< nor has out
+  bool conjugate_left = false, conjugate_right = false;
+  bool columns_innermost = false;  ///< the order in which register tiles are visited
+  bool prefetch_out = false;
+};
+
+/// out = alpha left . right + beta addend, over one box.
+struct Block {
+  const BlockLayout* layout;
+  const char* left;
+  const char* right;
+  char* out;
+  const char* addend;  ///< laid out like out, which it may be; null for none
+  Factor alpha, beta;
+  /// Cache lines that the next box will read, to be prefetched while this one is multiplied.
+  const char* upcoming = nullptr;
+  Table<std::int64_t> upcoming_lines;
+};
+
+/// A copy between a box of a tensor and its packed form, which is made of whole vectors. Element
+/// `lane` of row `r` is at `lane_offsets[lane] + rows[r].first` in the tensor. Packed, it is in the
+/// vector at `rows[r].second + lane / lanes_per_vector * vector_pitch`.
+struct Packing {
+  std::int64_t lanes = 0;
+  const std::int64_t* lane_offsets = nullptr;  ///< padded to whole vectors with the last one
+  Table<OffsetPair> rows;
+  std::int64_t vector_pitch = 0;
+  std::int64_t lane_run = 1;  ///< lanes come in runs of this many neighbours in the tensor
+  std::int64_t row_run = 1;   ///< and rows in runs of this many
+};
+
+struct TileShape {
+  int rows, columns;  ///< in slots
+};
+
+/// The kernels for one type of arithmetic.
+struct ArithmeticKernels {
+  TileShape broadcast_tile;  ///< with lanes along `rows`
+  TileShape vector_tile;     ///< with lanes along `batch` or `depth`
+  void (*multiply)(const Block& block);
+  void (*pack)(const Packing& packing, const char* tensor, char* packed);
+  void (*unpack)(const Packing& packing, char* tensor, const char* packed);
+  /// `total += part`, over whole vectors.
+  void (*accumulate)(char* total, const char* part, std::int64_t bytes);
+};
+
+}  // namespace gett
+
+struct ContractionKernels {
+  gett::ArithmeticKernels f32, f64, c64, c128;
+  gett::ArithmeticKernels int32, int64;  ///< these wrap, so they serve both signs
+};
+
+}  // namespace einloom::detail::cpu

@@ -1,0 +1,35 @@
+#pragma once
+
+// This table's contraction kernels. See `ArithmeticKernels`.
+
+#include "cpu/kernels/contraction.hpp"
+#include "cpu/kernels/vec.hpp"
+
+namespace einloom::detail::cpu::EINLOOM_TABLE::gett {
+
+using namespace cpu::gett;
+
+/// The largest tile that fits in the registers beside one step's operands. Every smaller one is
+/// compiled too, so the rarer kinds of tile are kept modest.
+template <class T, bool Complex>
+constexpr TileShape tile_shape(bool broadcast) {
+  if (std::is_integral_v<T>) return {2, broadcast && sizeof(T) == 4 ? 4 : 2};
+  const int parts = Complex ? 2 : 1;
+  if (vector_registers == 32) return broadcast ? TileShape{4, 6 / parts} : TileShape{3, 4 / parts};
+  // Without a fused multiply-add, or with complex parts to spread, a step needs a spare register.
+  const bool tight = vector_bytes == 16 || (Complex && !broadcast);
+  return {tight ? 2 : 3, 4 / parts};
+}
+
+template <class T, bool Complex>
+void multiply(const Block& block);
+
+template <int ElementBytes>
+void pack(const Packing& packing, const char* tensor, char* packed);
+
+template <int ElementBytes>
+void unpack(const Packing& packing, char* tensor, const char* packed);
+
+extern const ContractionKernels contraction_kernels;
+
+}  // namespace einloom::detail::cpu::EINLOOM_TABLE::gett

@@ -1,0 +1,172 @@
+// Copies between a box of a tensor and its packed form, in either direction.
+//
+// Where the lanes are neighbours in the tensor, whole vectors are copied. Where the rows are, each
+// lane gives 16 bytes and those are transposed in registers. Otherwise elements move one by one.
+
+#include "cpu/kernels/multiply.hpp"
+
+namespace einloom::detail::cpu::EINLOOM_TABLE::gett {
+namespace {
+
+constexpr int piece_bytes = 16;
+
+template <int Bytes, bool Packs>
+struct Mover {
+  // Floats, for their shuffles; nothing here looks at a value.
+  using Word = std::conditional_t<Bytes == 4, float, double>;
+  using V = Vec<Word>;
+  using Piece = Vec<Word, piece_bytes / sizeof(Word)>;
+  static constexpr int width = vector_bytes / Bytes;
+  static constexpr int square = piece_bytes / Bytes;
+  static constexpr int pieces = vector_bytes / piece_bytes;
+
+  const Packing packing;
+  std::conditional_t<Packs, const char*, char*> const tensor;
+  std::conditional_t<Packs, char*, const char*> const packed;
+
+  template <int Size>
+  EINLOOM_HOT void move(std::int64_t in_tensor, std::int64_t in_packed) const {
+    using Bits = Vec<std::uint32_t, Size / 4>;
+    if constexpr (Packs) {
+      store(packed + in_packed, load<Bits>(tensor + in_tensor));
+    } else {
+      store(tensor + in_tensor, load<Bits>(packed + in_packed));
+    }
+  }
+
+  // Last lane first, here and below: padding repeats the last offset, and must not have the last
+  // word on what is unpacked there.
+  EINLOOM_HOT void move_elements(const std::int64_t* lane, std::int64_t in_tensor,
+                                 std::int64_t in_packed) const {
+    EINLOOM_UNROLL
+    for (int n = 1; n <= width; ++n) {
+      move<Bytes>(in_tensor + lane[width - n], in_packed + (width - n) * Bytes);
+    }
+  }
+
+  void copy_one_run() const {
+    const std::int64_t whole = packing.lanes / width;
+    const int tail = packing.lanes % width * Bytes / sizeof(Word);
+    for (std::int64_t r = 0; r < packing.rows.count; ++r) {
+      auto [in_tensor, in_packed] = packing.rows.entries[r];
+      for (std::int64_t v = 0; v < whole; ++v) {
+        move<vector_bytes>(in_tensor, in_packed);
+        in_tensor += vector_bytes;
+        in_packed += packing.vector_pitch;
+      }
+      if (tail == 0) continue;
+      if constexpr (Packs) {
+        store(packed + in_packed, load_partial<V>(tensor + in_tensor, tail));
+      } else {
+        store_partial(tensor + in_tensor, load<V>(packed + in_packed), tail);
+      }
+    }
+  }
+
+  EINLOOM_HOT static void transpose_pieces(V (&v)[square]) {
+    if constexpr (square > 1) transpose_groups(v);
+  }
+
+  // The vector whose pieces come from every `square`-th lane.
+  template <int Count>
+  EINLOOM_HOT auto load_pieces(const std::int64_t* lane, std::int64_t row) const {
+    if constexpr (Count == 1) {
+      return load<Piece>(tensor + *lane + row);
+    } else {
+      return join(load_pieces<Count / 2>(lane, row),
+                  load_pieces<Count / 2>(lane + Count / 2 * square, row));
+    }
+  }
+
+  template <class Part>
+  EINLOOM_HOT void store_pieces(const std::int64_t* lane, std::int64_t row,
+                                const Part (&v)[square]) const {
+    if constexpr (sizeof(Part) == piece_bytes) {
+      EINLOOM_UNROLL
+      for (int n = 1; n <= square; ++n) store(tensor + lane[square - n] + row, v[square - n]);
+    } else {
+      decltype(low_half(v[0])) low[square], high[square];
+      EINLOOM_UNROLL
+      for (int n = 0; n < square; ++n) low[n] = low_half(v[n]), high[n] = high_half(v[n]);
+      store_pieces(lane + sizeof(Part) / Bytes / 2, row, high);
+      store_pieces(lane, row, low);
+    }
+  }
+
+  EINLOOM_HOT void move_square(const std::int64_t* lane, const OffsetPair* row,
+                               std::int64_t in_packed) const {
+    V v[square];
+    if constexpr (Packs) {
+      EINLOOM_UNROLL
+      for (int n = 0; n < square; ++n) v[n] = load_pieces<pieces>(lane + n, row->first);
+      transpose_pieces(v);
+      EINLOOM_UNROLL
+      for (int n = 0; n < square; ++n) store(packed + in_packed + row[n].second, v[n]);
+    } else {
+      EINLOOM_UNROLL
+      for (int n = 0; n < square; ++n) v[n] = load<V>(packed + in_packed + row[n].second);
+      transpose_pieces(v);
+      store_pieces(lane, row->first, v);
+    }
+  }
+
+  void copy_vector_by_vector() const {
+    const OffsetPair* const first = packing.rows.entries;
+    const OffsetPair* const end = first + packing.rows.count;
+    const std::int64_t run = square == 1 ? packing.rows.count : packing.row_run;
+    std::int64_t in_packed = 0;
+    std::int64_t into_run = 0;
+    for (std::int64_t start = 0; start < packing.lanes; start += width) {
+      std::int64_t lane[width];
+      EINLOOM_UNROLL
+      for (int n = 0; n < width; ++n) lane[n] = packing.lane_offsets[start + n];
+
+      if (into_run + width <= packing.lane_run) {
+        for (const auto* row = first; row != end; ++row) {
+          move<vector_bytes>(lane[0] + row->first, in_packed + row->second);
+        }
+      } else if (run >= square) {
+        for (const auto* row = first; row != end; row += square) {
+          // The last square of a run may overlap the one before it.
+          const OffsetPair* const last = row + run - square;
+          for (; row < last; row += square) move_square(lane, row, in_packed);
+          move_square(lane, row = last, in_packed);
+        }
+      } else {
+        for (const auto* row = first; row != end; ++row) {
+          move_elements(lane, row->first, in_packed + row->second);
+        }
+      }
+      in_packed += packing.vector_pitch;
+      if (packing.lane_run < width) continue;
+      into_run += width;
+      if (into_run >= packing.lane_run) into_run -= packing.lane_run;
+    }
+  }
+
+  void copy() const {
+    if (packing.lane_run == packing.lanes) return copy_one_run();
+    copy_vector_by_vector();
+  }
+};
+
+}  // namespace
+
+template <int ElementBytes>
+[[gnu::flatten]] void pack(const Packing& packing, const char* tensor, char* packed) {
+  Mover<ElementBytes, true>{packing, tensor, packed}.copy();
+}
+
+template <int ElementBytes>
+[[gnu::flatten]] void unpack(const Packing& packing, char* tensor, const char* packed) {
+  Mover<ElementBytes, false>{packing, tensor, packed}.copy();
+}
+
+template void pack<4>(const Packing&, const char*, char*);
+template void pack<8>(const Packing&, const char*, char*);
+template void pack<16>(const Packing&, const char*, char*);
+template void unpack<4>(const Packing&, char*, const char*);
+template void unpack<8>(const Packing&, char*, const char*);
+template void unpack<16>(const Packing&, char*, const char*);
+
+}  // namespace einloom::detail::cpu::EINLOOM_TABLE::gett

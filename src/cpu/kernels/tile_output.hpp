@@ -1,0 +1,125 @@
+#pragma once
+
+// How a finished register tile reaches memory: out = alpha tile + beta addend.
+
+#include "cpu/kernels/multiply.hpp"
+
+namespace einloom::detail::cpu::EINLOOM_TABLE::gett {
+
+constexpr int pick_partner(int i) { return i ^ 1; }
+
+/// Exchanges real and imaginary parts.
+template <class V>
+EINLOOM_HOT V swap_parts(V v) {
+  return shuffle<pick_partner>(v, v);
+}
+
+template <int Lanes>
+constexpr int pick_alternately(int i) {
+  return i % 2 * Lanes + i;
+}
+
+/// One complex number in every pair of lanes.
+template <class V>
+EINLOOM_HOT V broadcast_parts(Lane<V> real, Lane<V> imag) {
+  return shuffle<pick_alternately<lanes_of<V>>>(broadcast<V>(real), broadcast<V>(imag));
+}
+
+/// A complex product is summed as two real ones: left by right's real part, and by its imaginary
+/// part. This joins them, and conjugation is only a choice of signs.
+template <class V>
+struct ComplexJoin {
+  V real_signs, imag_signs;
+
+  EINLOOM_HOT explicit ComplexJoin(const BlockLayout& layout) {
+    const Lane<V> left = layout.conjugate_left ? -1 : 1;
+    const Lane<V> right = layout.conjugate_right ? -1 : 1;
+    real_signs = broadcast_parts<V>(1, left);
+    imag_signs = broadcast_parts<V>(-left * right, right);
+  }
+
+  EINLOOM_HOT V operator()(V by_real, V by_imag) const {
+    return fma(swap_parts(by_imag), imag_signs, by_real * real_signs);
+  }
+};
+
+template <class T>
+EINLOOM_HOT T real_part(const Factor& factor) {
+  if constexpr (std::is_integral_v<T>) return static_cast<T>(factor.integer);
+  return static_cast<T>(factor.real);
+}
+
+/// A real factor never meets the other part, so that 1 leaves an infinity as it is.
+template <bool Complex, class V>
+EINLOOM_HOT V scaled(V v, const Factor& factor) {
+  const V product = v * real_part<Lane<V>>(factor);
+  if constexpr (Complex) {
+    const auto imag = static_cast<Lane<V>>(factor.imag);
+    if (imag != 0) return fma(swap_parts(v), broadcast_parts<V>(-imag, imag), product);
+  }
+  return product;
+}
+
+/// Adds the vector's halves until `Lanes` lanes are left.
+template <int Lanes, class V>
+EINLOOM_HOT auto fold_to(V v) {
+  if constexpr (lanes_of<V> == Lanes) {
+    return v;
+  } else {
+    return fold_to<Lanes>(low_half(v) + high_half(v));
+  }
+}
+
+/// The slots that one tile covers.
+struct TileSlots {
+  const Slot* entry;  ///< of the batch
+  const Slot* row;
+  const Slot* column;
+  int rows, columns;
+};
+
+/// Writes a tile, given column by column, whose lanes run along rows or batch.
+template <class T, bool Complex>
+[[gnu::noinline]] void write_vectors(const Block& block, const TileSlots& at, const Vec<T>* tile) {
+  using V = Vec<T>;
+  const Factor alpha = block.alpha, beta = block.beta;
+  const char* const addend = block.addend;
+  char* const out = block.out;
+  const bool exact = block.layout->exact_stores;
+  for (int i = 0; i < at.rows; ++i) {
+    const int count = exact ? lesser(at.row[i].filled, at.entry->filled) / sizeof(T) : lanes<T>;
+    const std::int64_t row_offset = at.entry->out + at.row[i].out;
+    for (int j = 0; j < at.columns; ++j) {
+      const std::int64_t offset = row_offset + at.column[j].out;
+      V v = scaled<Complex>(tile[j * at.rows + i], alpha);
+      if (addend != nullptr) v += scaled<Complex>(load_partial<V>(addend + offset, count), beta);
+      store_partial(out + offset, v, count);
+    }
+  }
+}
+
+/// Writes a tile, given column by column, whose lanes are partial sums.
+template <class T, bool Complex>
+[[gnu::noinline]] void write_sums(const Block& block, const TileSlots& at, const Vec<T>* tile) {
+  using Pair = Vec<T, 2>;
+  const Factor alpha = block.alpha, beta = block.beta;
+  const char* const addend = block.addend;
+  char* const out = block.out;
+  for (int j = 0; j < at.columns; ++j) {
+    for (int i = 0; i < at.rows; ++i) {
+      const std::int64_t offset = at.entry->out + at.row[i].out + at.column[j].out;
+      const Pair pair = fold_to<2>(*tile++);
+      if constexpr (Complex) {
+        Pair sum = scaled<true>(pair, alpha);
+        if (addend != nullptr) sum += scaled<true>(load<Pair>(addend + offset), beta);
+        store(out + offset, sum);
+      } else {
+        T sum = (pair[0] + pair[1]) * real_part<T>(alpha);
+        if (addend != nullptr) sum += load<T>(addend + offset) * real_part<T>(beta);
+        store(out + offset, sum);
+      }
+    }
+  }
+}
+
+}  // namespace einloom::detail::cpu::EINLOOM_TABLE::gett

@@ -1,0 +1,147 @@
+// The contraction engine against the oracle: every scheme that the planner can come up with, on
+// every kernel table.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cpu/gett/planner.hpp"
+#include "support/check_planner.hpp"
+
+namespace einloom::test {
+namespace {
+
+using detail::Search;
+using detail::Target;
+using detail::cpu::Machine;
+using testing::HasSubstr;
+
+// Caches so small that problems the oracle can afford cross every kind of block boundary.
+Machine with_tiny_caches(Machine machine) {
+  machine.l1_bytes = 1 << 10;
+  machine.l2_bytes = 8 << 10;
+  machine.l3_bytes = 64 << 10;
+  return machine;
+}
+
+class Gett : public testing::TestWithParam<Machine> {
+ protected:
+  static std::string check(const Case& problem, const Machine& machine, const Target& target) {
+    const auto planner = [&](const detail::Problem& step, const Target& given) {
+      if (!step.combine || !step.fold) return std::vector<detail::LaunchPtr>();
+      return detail::cpu::gett::plan(step, given, machine);
+    };
+    return check_planner(planner, problem, target);
+  }
+
+  static std::string describe(const Case& problem, int threads = 1) {
+    const detail::Program program = detail::lower(problem_of(problem));
+    return detail::cpu::gett::plan(program.steps.back().problem, {.threads = threads},
+                                   GetParam())[0]
+        ->describe();
+  }
+};
+
+TEST_P(Gett, SmallRandomProblems) {
+  for (std::uint64_t seed = 0; seed < 400; ++seed) {
+    const Case problem = random_case(Family::contraction, seed);
+    ASSERT_EQ(check(problem, GetParam(), {.search = Search::tuning}), "");
+  }
+}
+
+TEST_P(Gett, RandomProblemsOfManyBoxes) {
+  for (std::uint64_t seed = 0; seed < 150; ++seed) {
+    Variety variety{
+        .work = 100'000, .most_labels = 3 + static_cast<int>(seed % 6), .empty_modes = false};
+    if (seed % 3 != 0) {  // the routes that convert nothing
+      variety.dtypes = {DType::f32, DType::f64, DType::c64, DType::c128};
+      variety.mixed_types = variety.unary_operators = false;
+      variety.odd_layouts = seed % 2 == 0;
+    }
+    const Target target{.threads = 1 + static_cast<int>(seed % 4), .search = Search::tuning};
+    ASSERT_EQ(check(random_case(Family::contraction, seed, variety), with_tiny_caches(GetParam()),
+                    target),
+              "");
+  }
+}
+
+TEST_P(Gett, EveryTileShapeAndPartlyFilledVector) {
+  for (const DType dtype : {DType::f32, DType::c128, DType::i64}) {
+    for (std::int64_t size = 2; size <= 70; size += size < 8 ? 1 : 7) {
+      const std::map<char, std::int64_t> extents{
+          {'i', 2 + size % 7}, {'j', 2 + size % 5}, {'k', 5}, {'v', size}};
+      for (const char* equation : {"ik,kv->iv", "iv,jv->ij", "ikv,jkv->ijv", "vik,vkj->vij"}) {
+        Case problem = dense_case(Family::contraction, equation, extents, dtype);
+        problem.scale_c = size % 3;
+        ASSERT_EQ(check(problem, GetParam(), {.search = Search::tuning}), "");
+      }
+    }
+  }
+}
+
+TEST_P(Gett, LongSumsAreSplitAndTakenInParts) {
+  for (const DType dtype : {DType::f32, DType::f16, DType::c64, DType::i8}) {
+    Case problem =
+        dense_case(Family::contraction, "ik,kj->ij", {{'i', 3}, {'j', 2}, {'k', 40'009}}, dtype);
+    problem.scale_c = 2;
+    for (const int threads : {1, 3}) {
+      ASSERT_EQ(check(problem, with_tiny_caches(GetParam()),
+                      {.threads = threads, .search = Search::tuning}),
+                "");
+    }
+  }
+}
+
+TEST_P(Gett, NeedsNoWorkspace) {
+  const Case problem =
+      dense_case(Family::contraction, "aki,jkb->iajb",
+                 {{'a', 7}, {'b', 9}, {'i', 13}, {'j', 11}, {'k', 70}}, DType::f64);
+  EXPECT_EQ(
+      check(problem, GetParam(), {.threads = 2, .workspace_limit = 0, .search = Search::tuning}),
+      "");
+}
+
+TEST_P(Gett, WorkspaceIsBoundedAtAnySize) {
+  for (const DType dtype : {DType::f16, DType::f32, DType::c128, DType::i8}) {
+    for (const char* equation :
+         {"ik,kj->ij", "ki,jk->ji", "ik,jk->ij", "ijk,ijk->ij", "ik,jk->ji"}) {
+      for (const std::int64_t size : {100, 3'000, 200'000}) {
+        const Case problem = dense_case(Family::contraction, equation,
+                                        {{'i', size}, {'j', size}, {'k', 200'000}}, dtype);
+        const detail::Program program = detail::lower(problem_of(problem));
+        for (const int threads : {1, 2, 16, 64}) {
+          const auto launch = detail::cpu::gett::plan(program.steps[0].problem,
+                                                      {.threads = threads}, GetParam())[0];
+          EXPECT_LT(launch->workspace_bytes(), 64 << 20) << launch->describe();
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Gett, ChoosesWhatSuitsTheShape) {
+  const auto plan_of = [](const char* equation, const std::map<char, std::int64_t>& extents) {
+    return describe(dense_case(Family::contraction, equation, extents), 2);
+  };
+  EXPECT_THAT(plan_of("ik,kj->ij", {{'i', 4}, {'j', 4}, {'k', 4}}),
+              testing::AllOf(testing::StartsWith("direct"), HasSubstr("1 thread")));
+  EXPECT_THAT(plan_of("ik,kj->ij", {{'i', 999}, {'j', 999}, {'k', 999}}),
+              testing::AllOf(testing::StartsWith("packed"), HasSubstr("2 threads")));
+  EXPECT_THAT(plan_of("ik,k->i", {{'i', 999}, {'k', 999}}), HasSubstr("vectors along K"));
+  EXPECT_THAT(plan_of("ki,k->i", {{'i', 999}, {'k', 999}}), HasSubstr("vectors along M"));
+  EXPECT_THAT(plan_of("ikb,kjb->ijb", {{'i', 3}, {'j', 3}, {'k', 3}, {'b', 9999}}),
+              HasSubstr("vectors along batch"));
+  EXPECT_THAT(plan_of("k,k->", {{'k', 9'999'999}}), HasSubstr("K in 2 parts"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Tables, Gett, testing::ValuesIn(detail::cpu::runnable_machines()),
+                         [](const auto& machine) {
+                           return std::string(machine.param.kernels->name);
+                         });
+
+}  // namespace
+}  // namespace einloom::test
