@@ -1,16 +1,16 @@
 // Stands in for the whole back end in a build without it.
 
-#include <stdexcept>
+#include <einloom/errors.hpp>
 
 #include "cuda/cuda.hpp"
 #include "cuda/plan/plan.hpp"
+#include "memory/gpu.hpp"
 
 namespace einloom::detail::cuda {
 namespace {
 
 [[noreturn]] void refuse(std::string_view operation) {
-  throw std::runtime_error(std::string(operation) +
-                           ": no GPU can be used: " + availability().why_not);
+  throw DeviceError(std::string(operation) + ": no GPU can be used: " + availability().why_not);
 }
 
 }  // namespace
@@ -31,6 +31,17 @@ void require_device_pointer(std::string_view operation, std::string_view, const 
 void copy_bytes(void*, const void*, std::size_t, int, void*) { refuse("copy"); }
 void zero_bytes(void*, std::size_t, int, void*) { refuse("fill"); }
 void synchronize(int, void*) { refuse("synchronize"); }
+MemoryResource& device_memory(int) { refuse("memory"); }
+MemoryResource& managed_memory(int) { refuse("memory"); }
+MemoryResource& pinned_memory() { refuse("memory"); }
+void* create_stream(int) { refuse("stream"); }
+void destroy_stream(int, void*) noexcept {}
+bool is_idle(int, void*) { refuse("stream"); }
+void* record_event(int, void*) { refuse("event"); }
+void destroy_event(int, void*) noexcept {}
+bool has_happened(void*) { refuse("event"); }
+void wait_for_event(void*) { refuse("event"); }
+void order_after_event(int, void*, void*) { refuse("event"); }
 std::vector<LaunchPtr> plan(const Problem&, const Target&) { refuse("plan"); }
 
 }  // namespace einloom::detail::cuda

@@ -27,8 +27,15 @@ void wait_for_queued(const Stream& stream);
 Event submit(const Stream& stream, Device device, std::function<void()> work,
              const std::stop_token& stop = {});
 
-/// Whether work on a CPU stream, other than the caller itself, has yet to finish.
-bool has_queued_cpu_work(const Stream& stream) noexcept;
+/// Something to do when a CPU stream has got somewhere. It carries its own link, so deferring
+/// cannot fail.
+struct Deferred {
+  void (*action)(Deferred*) noexcept = nullptr;
+  Deferred* next_deferred = nullptr;
+};
+
+/// Calls the action as the last work now on a CPU stream ends, or at once if there is none.
+void after_queued(const Stream& stream, Deferred& deferred) noexcept;
 
 /// Lets go of what finished GPU work was keeping alive. Submitting and waiting do this too.
 void release_finished_work();

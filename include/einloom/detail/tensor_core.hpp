@@ -77,6 +77,7 @@ class EINLOOM_API TensorCore {
   TensorCore(const TensorRef& viewed, Layout layout);
   void attach(StoragePtr storage, Device device) noexcept;
 
+  std::string subject() const;
   [[noreturn]] void refuse_invalid(const char* operation) const;
   [[noreturn]] void refuse_index(const std::int64_t* index, std::size_t rank) const;
 

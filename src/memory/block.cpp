@@ -1,0 +1,101 @@
+#include "memory/block.hpp"
+
+#include <cstdint>
+#include <cstring>
+
+#include "core/message.hpp"
+#include "memory/gpu.hpp"
+#include "memory/pool.hpp"
+
+namespace einloom::detail {
+namespace {
+
+void* ask(MemoryResource& memory, std::size_t bytes, const Stream& stream) {
+  void* data = memory.allocate(bytes, stream);
+  if (data == nullptr)
+    fail<OutOfMemory>("allocate: the resource has no block of ", bytes, " bytes");
+  if (reinterpret_cast<std::uintptr_t>(data) % MemoryResource::alignment != 0) {
+    memory.deallocate(data, bytes, stream);
+    fail("allocate: the resource gave a block that is not aligned to ", MemoryResource::alignment,
+         " bytes");
+  }
+  return data;
+}
+
+void send_home(Block* block) noexcept {
+  if (block->pool != nullptr) {
+    block->pool->give_back(block);
+  } else {
+    free_block(block);
+  }
+}
+
+}  // namespace
+
+Block* allocate_block(MemoryResource& memory, std::size_t bytes, const Stream& stream) {
+  auto block = std::make_unique<Block>();
+  block->resource = &memory;
+  block->device = memory.device();
+  block->bytes = block->capacity = bytes;
+  if (bytes == 0) return block.release();
+  const Stream resolved = resolve(stream, block->device);
+  try {
+    block->data = ask(memory, bytes, resolved);
+  } catch (const std::bad_alloc&) {
+    release_finished_work();
+    Pool::clear_all();
+    block->data = ask(memory, bytes, resolved);
+  }
+  return block.release();
+}
+
+void await_last_use(Block& block, const Stream& stream) {
+  if (block.resource->is_host_accessible()) {
+    block.last_use->wait();
+  } else {
+    resolve(stream, block.device).wait(*block.last_use);
+  }
+  block.last_use = nullptr;
+}
+
+void free_block(Block* block) noexcept {
+  const std::unique_ptr<Block> owner(block);
+  if (block->capacity == 0) return;
+  try {
+    // The renting stream may be gone by now, so the default one takes its place.
+    const Stream stream = resolve({}, block->device);
+    if (block->last_use != nullptr) await_last_use(*block, stream);
+    block->resource->deallocate(block->data, block->capacity, stream);
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
+    // The GPU has failed, and its next call will say so. Memory it may still use is not freed.
+  }
+}
+
+void dispose(Storage* storage) noexcept {
+  auto* block = static_cast<Block*>(storage);
+  if (!block->follows_stream) return send_home(block);
+  const Stream stream = std::move(block->stream);
+  if (block->device.is_cpu() && stream.device().is_cpu()) {
+    block->action = [](Deferred* deferred) noexcept { send_home(static_cast<Block*>(deferred)); };
+    return after_queued(stream, *block);
+  }
+  try {
+    block->last_use = std::make_unique<Event>(resolve(stream, block->device).record());
+  } catch (...) {
+    return;  // with no way to tell when the GPU is done with it, it must not be used again
+  }
+  send_home(block);
+}
+
+void clear(const Storage& storage, Device device, const Stream& stream) {
+  if (storage.bytes == 0) return;
+  if (device.is_cpu()) {
+    std::memset(storage.data, 0, storage.bytes);
+    return;
+  }
+  cuda::zero_bytes(storage.data, storage.bytes, device.index, stream.native_handle());
+  if (storage.resource->is_host_accessible())
+    cuda::synchronize(device.index, stream.native_handle());
+}
+
+}  // namespace einloom::detail

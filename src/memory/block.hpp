@@ -1,0 +1,76 @@
+#pragma once
+
+// One allocation's life: from a resource, through any number of rentals, and back.
+
+#include <cstddef>
+#include <memory>
+
+#include <einloom/detail/storage.hpp>
+#include <einloom/memory_resource.hpp>
+
+#include "memory/streams.hpp"
+
+namespace einloom::detail {
+
+class Pool;
+
+/// All `Storage` is one of these.
+struct Block : Storage, Deferred {
+  struct Links {
+    Block* older = nullptr;
+    Block* newer = nullptr;
+  };
+
+  /// What the resource was asked for; `bytes` is what the tensor was.
+  std::size_t capacity = 0;
+  Device device;
+  /// Where it goes when nothing refers to it. Without one, back to the resource.
+  std::shared_ptr<Pool> pool;
+  /// The stream that rented it, if its return has to follow that stream's work.
+  Stream stream;
+  bool follows_stream = false;
+  /// Set while an idle block may still be in use by work on a GPU.
+  std::unique_ptr<Event> last_use;
+
+  Links by_age;
+  Links in_class;
+};
+
+/// Asks `memory` for `bytes`. If it has none, every pool frees its idle blocks and it is asked
+/// again.
+Block* allocate_block(MemoryResource& memory, std::size_t bytes, const Stream& stream);
+
+/// Holds `stream` back, or for memory that the host can touch the caller, until the GPU work of
+/// the block's last user is over.
+void await_last_use(Block& block, const Stream& stream);
+
+void free_block(Block* block) noexcept;
+
+/// Fills the storage with zeros: at once if the host can see it, else in the order of `stream`.
+void clear(const Storage& storage, Device device, const Stream& stream);
+
+/// A list through one of a block's two pairs of links, in the order of arrival.
+template <Block::Links Block::* links>
+class BlockList {
+ public:
+  Block* oldest() const { return oldest_; }
+  Block* newest() const { return newest_; }
+
+  void push(Block* block) {
+    block->*links = {.older = newest_};
+    (newest_ != nullptr ? (newest_->*links).newer : oldest_) = block;
+    newest_ = block;
+  }
+
+  void remove(Block* block) {
+    const auto [older, newer] = block->*links;
+    (older != nullptr ? (older->*links).newer : oldest_) = newer;
+    (newer != nullptr ? (newer->*links).older : newest_) = older;
+  }
+
+ private:
+  Block* oldest_ = nullptr;
+  Block* newest_ = nullptr;
+};
+
+}  // namespace einloom::detail

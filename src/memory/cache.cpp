@@ -1,0 +1,59 @@
+#include "memory/cache.hpp"
+
+#include <map>
+#include <mutex>
+
+#include "memory/host_memory.hpp"
+#include "memory/pool.hpp"
+
+namespace einloom {
+namespace detail {
+namespace {
+
+Pool& host_pool() {
+  static const auto& pool = *new std::shared_ptr<Pool>(Pool::make(host_memory(), {}));
+  return *pool;
+}
+
+struct GpuPools {
+  std::mutex mutex;
+  std::map<const MemoryResource*, std::shared_ptr<Pool>> by_resource;
+};
+
+GpuPools& gpu_pools() {
+  static GpuPools& pools = *new GpuPools;
+  return pools;
+}
+
+Pool& pool_on(Device device) {
+  return device.is_cpu() ? host_pool() : default_pool(CudaDevice::memory(device));
+}
+
+}  // namespace
+
+Pool& default_pool(MemoryResource& built_in) {
+  if (&built_in == &host_memory()) return host_pool();
+  const std::lock_guard lock(gpu_pools().mutex);
+  std::shared_ptr<Pool>& pool = gpu_pools().by_resource[&built_in];
+  if (pool == nullptr) pool = Pool::make(built_in, {});
+  return *pool;
+}
+
+StoragePtr rent_bytes(Device device, std::size_t bytes, const Stream& stream) {
+  return pool_on(device).rent(bytes, Contents::uninitialized, stream, !device.is_cpu());
+}
+
+PoolStats cache_stats(Device device) { return pool_on(device).stats(); }
+
+}  // namespace detail
+
+void empty_cache() {
+  detail::release_finished_work();
+  detail::host_pool().trim(0);
+  const std::lock_guard lock(detail::gpu_pools().mutex);
+  for (const auto& [resource, pool] : detail::gpu_pools().by_resource) {
+    if (pool != nullptr) pool->trim(0);
+  }
+}
+
+}  // namespace einloom

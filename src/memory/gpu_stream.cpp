@@ -1,0 +1,145 @@
+// Streams and events over CUDA's. Nothing tells the host when GPU work ends, so what the work keeps
+// alive waits in a list, and is let go by the next call that submits or waits.
+
+#include <chrono>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "memory/gpu.hpp"
+#include "memory/stream_state.hpp"
+
+namespace einloom::detail {
+namespace {
+
+/// CUDA's waits cannot be interrupted, so one that can be stopped polls. This trades the delay in
+/// noticing either outcome against the host's time.
+constexpr std::chrono::microseconds poll_interval{50};
+
+template <class Predicate>
+void poll_until(const Predicate& done, const std::stop_token& stop) {
+  while (!done()) {
+    if (stop.stop_requested()) throw_wait_cancelled();
+    std::this_thread::sleep_for(poll_interval);
+  }
+}
+
+class GpuEvent final : public EventState {
+ public:
+  GpuEvent(int index, void* stream) : index_(index), event_(cuda::record_event(index, stream)) {}
+  GpuEvent(const GpuEvent&) = delete;
+  GpuEvent& operator=(const GpuEvent&) = delete;
+  ~GpuEvent() override { cuda::destroy_event(index_, event_); }
+
+  bool is_ready() const override { return cuda::has_happened(event_); }
+  void* native_handle() const noexcept override { return event_; }
+
+  void wait(const std::stop_token& stop) override {
+    if (stop.stop_possible()) poll_until([this] { return is_ready(); }, stop);
+    cuda::wait_for_event(event_);
+    release_finished_work();
+  }
+
+ private:
+  int index_;
+  void* event_;
+};
+
+struct CancelledEvent final : EventState {
+  bool is_ready() const override { return true; }
+  void wait(const std::stop_token& /*stop*/) override { throw_work_cancelled(); }
+};
+
+struct Work {
+  std::function<void()> captures;
+  std::shared_ptr<EventState> end;
+};
+
+struct InFlight {
+  std::mutex mutex;
+  std::list<Work> work;
+};
+
+InFlight& in_flight() {
+  static InFlight& list = *new InFlight;
+  return list;
+}
+
+/// Asking about an event costs about a microsecond, so a long queue must not be searched at every
+/// launch. Work mostly ends in the order it began, and a thorough search finds the rest.
+void release_finished(bool thorough) {
+  std::list<Work> finished;  // destroyed outside the lock, since that returns blocks to pools
+  const std::lock_guard lock(in_flight().mutex);
+  std::list<Work>& work = in_flight().work;
+  for (auto next = work.begin(); next != work.end();) {
+    const auto current = next++;
+    if (current->end->is_ready()) {
+      finished.splice(finished.end(), work, current);
+    } else if (!thorough) {
+      break;
+    }
+  }
+}
+
+class GpuStream final : public StreamState {
+ public:
+  GpuStream(int index, void* native, bool owned)
+      : StreamState(Device::cuda(index), native), owned_(owned) {}
+  ~GpuStream() override {
+    if (owned_) cuda::destroy_stream(device.index, native_handle);
+  }
+
+  bool is_idle() const override { return cuda::is_idle(device.index, native_handle); }
+
+  void drain(const std::stop_token& stop) override {
+    if (stop.stop_possible()) {
+      record()->wait(stop);
+    } else {
+      cuda::synchronize(device.index, native_handle);
+      release_finished_work();
+    }
+  }
+
+  std::shared_ptr<EventState> record() override {
+    return std::make_shared<GpuEvent>(device.index, native_handle);
+  }
+
+  void wait(const std::shared_ptr<EventState>& event) override {
+    if (void* native = event->native_handle()) {
+      cuda::order_after_event(device.index, native_handle, native);
+    } else {
+      event->wait({});
+    }
+  }
+
+  std::shared_ptr<EventState> submit(std::function<void()> work,
+                                     const std::stop_token& stop) override {
+    if (stop.stop_requested()) return std::make_shared<CancelledEvent>();
+    release_finished(false);
+    std::list<Work> entry(1);
+    Work& held = entry.front();
+    held.captures = std::move(work);
+    held.captures();
+    held.end = record();
+    const std::lock_guard lock(in_flight().mutex);
+    in_flight().work.splice(in_flight().work.end(), entry);
+    return held.end;
+  }
+
+ private:
+  bool owned_;
+};
+
+}  // namespace
+
+void release_finished_work() { release_finished(true); }
+
+std::shared_ptr<StreamState> make_gpu_stream(int index) {
+  return std::make_shared<GpuStream>(index, cuda::create_stream(index), true);
+}
+
+std::shared_ptr<StreamState> borrow_gpu_stream(int index, void* native) {
+  return std::make_shared<GpuStream>(index, native, false);
+}
+
+}  // namespace einloom::detail

@@ -1,0 +1,335 @@
+#include "memory/pool.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <bit>
+#include <thread>
+#include <vector>
+
+#include "memory/host_memory.hpp"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
+namespace einloom::detail {
+namespace {
+
+/// A shelf's allowance: enough for a working set of small temporaries, while all the shelves
+/// together take at most a quarter of the cap from the shared store.
+constexpr std::size_t largest_allowance = std::size_t{1} << 20;
+constexpr std::size_t allowances_in_cap = 128;
+
+struct AllPools {
+  std::mutex mutex;
+  std::vector<Pool*> pools;
+};
+
+AllPools& all_pools() {
+  static AllPools& all = *new AllPools;
+  return all;
+}
+
+/// Lets AddressSanitizer see use after release, and reads beyond the bytes that were asked for.
+void expose([[maybe_unused]] const Block& block, [[maybe_unused]] std::size_t bytes) noexcept {
+#ifdef __SANITIZE_ADDRESS__
+  if (!block.device.is_cpu() || block.last_use != nullptr) return;
+  __asan_poison_memory_region(block.data, block.capacity);
+  __asan_unpoison_memory_region(block.data, bytes);
+#endif
+}
+
+}  // namespace
+
+void Pool::Shelf::lock() noexcept {
+  while (locked.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+}
+
+Block* Pool::Shelf::take(std::size_t index) noexcept {
+  Block* block = newest[index];
+  if (block == nullptr) return nullptr;
+  newest[index] = block->in_class.older;
+  idle_bytes.store(idle_bytes.load(std::memory_order_relaxed) - block->capacity,
+                   std::memory_order_relaxed);
+  return block;
+}
+
+bool Pool::Shelf::put(Block* block) noexcept {
+  const std::size_t total = idle_bytes.load(std::memory_order_relaxed) + block->capacity;
+  if (total > allowance) return false;
+  block->in_class.older = std::exchange(newest[size_class(block->capacity)], block);
+  idle_bytes.store(total, std::memory_order_relaxed);
+  return true;
+}
+
+Pool::Pool(MemoryResource& upstream, const PoolOptions& options)
+    : upstream_(upstream),
+      device_(upstream.device()),
+      options_(options),
+      largest_pooled_bytes_(options.enabled ? std::min({options.max_block_bytes,
+                                                        options.max_idle_bytes, SIZE_MAX / 4})
+                                            : 0),
+      cap_(options.max_idle_bytes) {}
+
+std::shared_ptr<Pool> Pool::make(MemoryResource& upstream, const PoolOptions& options) {
+  AllPools& all = all_pools();
+  // A child of fork() must not inherit a lock that another thread held.
+  [[maybe_unused]] static const int once = pthread_atfork(lock_all, unlock_all, unlock_all);
+  Stream::default_for(Device::cpu());  // made now, since a release must not allocate
+  std::shared_ptr<Pool> pool(new Pool(upstream, options));
+  const std::lock_guard lock(all.mutex);
+  all.pools.push_back(pool.get());
+  return pool;
+}
+
+Pool::~Pool() {
+  const std::lock_guard lock(all_pools().mutex);
+  std::erase(all_pools().pools, this);
+}
+
+void Pool::lock_all() noexcept {
+  all_pools().mutex.lock();
+  for (Pool* pool : all_pools().pools) {
+    pool->mutex_.lock();
+    for (Shelf& shelf : pool->shelves_) shelf.lock();
+  }
+}
+
+void Pool::unlock_all() noexcept {
+  for (Pool* pool : all_pools().pools) {
+    for (Shelf& shelf : pool->shelves_) shelf.unlock();
+    pool->mutex_.unlock();
+  }
+  all_pools().mutex.unlock();
+}
+
+void Pool::clear_all() {
+  std::vector<std::shared_ptr<Pool>> pools;
+  {
+    const std::lock_guard lock(all_pools().mutex);
+    pools.reserve(all_pools().pools.size());
+    for (Pool* pool : all_pools().pools) pools.push_back(pool->weak_from_this().lock());
+  }
+  for (const std::shared_ptr<Pool>& pool : pools) {
+    if (pool != nullptr) pool->trim(0);
+  }
+}
+
+Pool::Shelf& Pool::own_shelf() noexcept {
+  static std::atomic<std::size_t> threads_seen = 0;
+  thread_local std::size_t number = 0;
+  if (number == 0) number = ++threads_seen;
+  return shelves_[number % shelf_count];
+}
+
+bool Pool::is_shelvable(const Block& block) const noexcept {
+  // An adopted block has a size of its own, which would not suit every request of its class.
+  return block.capacity <= std::min(largest_shelved_bytes, largest_pooled_bytes_) &&
+         block.capacity == class_bytes(size_class(block.capacity));
+}
+
+StoragePtr Pool::rent(std::size_t bytes, Contents contents, const Stream& stream,
+                      bool follows_stream) {
+  if (bytes == 0) return StoragePtr(allocate_block(upstream_, 0, stream));
+  Block* block = nullptr;
+  if (bytes <= largest_pooled_bytes_) {
+    if (bytes <= largest_shelved_bytes) {
+      Shelf& shelf = own_shelf();
+      const std::lock_guard lock(shelf);
+      block = shelf.take(size_class(bytes));
+      shelf.hits += block != nullptr ? 1 : 0;
+    }
+    if (block == nullptr) block = take_stored(bytes);
+  }
+  const bool is_new = block == nullptr;
+  if (is_new) block = allocate(bytes, stream);
+  block->references.store(1, std::memory_order_relaxed);
+  block->bytes = bytes;
+  block->follows_stream = false;
+  StoragePtr storage(block);
+  if (block->last_use != nullptr) await_last_use(*block, stream);
+  expose(*block, bytes);
+  if (follows_stream) {
+    block->follows_stream = true;
+    if (!stream.is_default()) block->stream = stream;
+  }
+  if (contents == Contents::zeros && !(is_new && arrives_zeroed(upstream_, block->capacity))) {
+    clear(*block, device_, stream);
+  }
+  return storage;
+}
+
+Block* Pool::take_stored(std::size_t bytes) {
+  const std::size_t index = size_class(bytes);
+  const std::lock_guard lock(mutex_);
+  Block* block = classes_[index].newest();
+  while (block != nullptr && block->capacity < bytes) block = block->in_class.older;
+  if (block != nullptr) unstore(block);
+  // One thread may rent what another releases, so look on the others' shelves before allocating.
+  for (std::uint32_t rest = bytes <= largest_shelved_bytes ? open_shelves_ : 0;
+       rest != 0 && block == nullptr; rest &= rest - 1) {
+    Shelf& shelf = shelves_[std::countr_zero(rest)];
+    const std::lock_guard shelf_lock(shelf);
+    block = shelf.take(index);
+  }
+  if (block != nullptr) {
+    ++counts_.hits;
+    note_peak();
+  }
+  return block;
+}
+
+Block* Pool::allocate(std::size_t bytes, const Stream& stream) {
+  const std::size_t rounded = bytes <= largest_pooled_bytes_
+                                  ? std::min(class_bytes(size_class(bytes)), largest_pooled_bytes_)
+                                  : bytes;
+  Block* block = nullptr;
+  try {
+    block = allocate_block(upstream_, rounded, stream);
+  } catch (const std::bad_alloc&) {
+    if (rounded == bytes) throw;
+    block = allocate_block(upstream_, bytes, stream);
+  }
+  block->pool = shared_from_this();
+  const std::lock_guard lock(mutex_);
+  ++counts_.misses;
+  held_bytes_ += block->capacity;
+  note_peak();
+  return block;
+}
+
+void Pool::adopt(Block& block) {
+  const std::lock_guard one_adopter(all_pools().mutex);
+  if (block.pool != nullptr || block.resource != &upstream_ || block.capacity == 0) return;
+  block.pool = shared_from_this();
+  block.follows_stream = true;
+  const std::lock_guard lock(mutex_);
+  held_bytes_ += block.capacity;
+  note_peak();
+}
+
+void Pool::give_back(Block* block) noexcept {
+  expose(*block, 0);
+  if (is_shelvable(*block)) {
+    Shelf& shelf = own_shelf();
+    const std::lock_guard lock(shelf);
+    if (shelf.put(block)) return;
+  }
+  store_or_free(block);
+}
+
+void Pool::store_or_free(Block* block) noexcept {
+  std::unique_lock lock(mutex_);
+  const std::size_t allowance = std::min(largest_allowance, cap_ / allowances_in_cap);
+  if (is_shelvable(*block) && block->capacity <= allowance) {
+    // The shelf is new, or full of blocks that its thread no longer asks for.
+    Shelf& shelf = own_shelf();
+    const std::lock_guard shelf_lock(shelf);
+    empty_shelf(shelf);
+    shelf.allowance = allowance;
+    allowed_to_shelves_ += allowance;
+    open_shelves_ |= 1U << (&shelf - shelves_.data());
+    shelf.put(std::exchange(block, nullptr));
+  } else if (block->capacity <= std::min(largest_pooled_bytes_, cap_ - allowed_to_shelves_)) {
+    store(std::exchange(block, nullptr));
+  }
+  AgeList evicted = evict_down_to(cap_ - allowed_to_shelves_);
+  if (block != nullptr) {
+    held_bytes_ -= block->capacity;
+    evicted.push(block);
+  }
+  lock.unlock();
+  free_blocks(evicted);  // this may end the pool
+}
+
+void Pool::trim(std::size_t idle_bytes) noexcept {
+  std::unique_lock lock(mutex_);
+  empty_shelves();
+  const AgeList evicted = evict_down_to(idle_bytes);
+  lock.unlock();
+  free_blocks(evicted);
+}
+
+void Pool::close() noexcept {
+  {
+    const std::lock_guard lock(mutex_);
+    empty_shelves();
+    cap_ = 0;
+  }
+  trim(0);
+}
+
+PoolStats Pool::stats() {
+  const std::lock_guard lock(mutex_);
+  note_peak();
+  PoolStats stats = counts_;
+  for (Shelf& shelf : shelves_) {
+    const std::lock_guard shelf_lock(shelf);
+    stats.hits += shelf.hits;
+  }
+  stats.bytes_in_use = bytes_in_use();
+  stats.idle_bytes = held_bytes_ - stats.bytes_in_use;
+  return stats;
+}
+
+void Pool::free_blocks(AgeList blocks) noexcept {
+  while (Block* block = blocks.oldest()) {
+    blocks.remove(block);
+    expose(*block, block->capacity);
+    free_block(block);
+  }
+}
+
+void Pool::store(Block* block) noexcept {
+  classes_[size_class(block->capacity)].push(block);
+  by_age_.push(block);
+  stored_bytes_ += block->capacity;
+}
+
+void Pool::unstore(Block* block) noexcept {
+  classes_[size_class(block->capacity)].remove(block);
+  by_age_.remove(block);
+  stored_bytes_ -= block->capacity;
+}
+
+void Pool::empty_shelf(Shelf& shelf) noexcept {
+  for (std::size_t index = 0; index < shelf.newest.size(); ++index) {
+    while (Block* block = shelf.take(index)) store(block);
+  }
+  allowed_to_shelves_ -= std::exchange(shelf.allowance, 0);
+  open_shelves_ &= ~(1U << (&shelf - shelves_.data()));
+}
+
+void Pool::empty_shelves() noexcept {
+  while (open_shelves_ != 0) {
+    Shelf& shelf = shelves_[std::countr_zero(open_shelves_)];
+    const std::lock_guard shelf_lock(shelf);
+    empty_shelf(shelf);
+  }
+}
+
+Pool::AgeList Pool::evict_down_to(std::size_t stored_bytes) noexcept {
+  AgeList evicted;
+  while (stored_bytes_ > stored_bytes) {
+    Block* block = by_age_.oldest();
+    unstore(block);
+    held_bytes_ -= block->capacity;
+    evicted.push(block);
+  }
+  return evicted;
+}
+
+std::size_t Pool::bytes_in_use() const noexcept {
+  std::size_t idle = stored_bytes_;
+  for (std::uint32_t rest = open_shelves_; rest != 0; rest &= rest - 1) {
+    idle += shelves_[std::countr_zero(rest)].idle_bytes.load(std::memory_order_relaxed);
+  }
+  return held_bytes_ - std::min(idle, held_bytes_);  // a block on the move can be counted twice
+}
+
+void Pool::note_peak() noexcept {
+  counts_.peak_bytes = std::max(counts_.peak_bytes, bytes_in_use());
+}
+
+}  // namespace einloom::detail

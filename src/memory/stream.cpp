@@ -1,0 +1,72 @@
+#include <einloom/stream.hpp>
+
+#include "core/message.hpp"
+#include "memory/devices.hpp"
+#include "memory/stream_state.hpp"
+
+namespace einloom {
+
+using detail::StreamAccess;
+
+bool Event::is_ready() const { return state_ == nullptr || state_->is_ready(); }
+
+void Event::wait(const std::stop_token& stop) const {
+  if (state_ != nullptr) state_->wait(stop);
+}
+
+Stream::Stream(Device device) {
+  detail::require_existing("stream", device);
+  state_ = device.is_cpu() ? detail::make_cpu_stream() : detail::make_gpu_stream(device.index);
+}
+
+Stream Stream::default_for(Device device) {
+  if (device.is_cuda()) return from_cuda(nullptr, device.index);
+  detail::require_existing("stream", device);
+  Stream stream;
+  stream.state_ = detail::default_cpu_stream();
+  return stream;
+}
+
+Stream Stream::from_cuda(void* native, int device_index) {
+  detail::require_existing("stream", Device::cuda(device_index));
+  Stream stream;
+  stream.state_ = detail::borrow_gpu_stream(device_index, native);
+  return stream;
+}
+
+Device Stream::device() const noexcept { return is_default() ? Device::cpu() : state_->device; }
+void* Stream::native_handle() const noexcept {
+  return is_default() ? nullptr : state_->native_handle;
+}
+bool Stream::is_idle() const { return StreamAccess::state(*this).is_idle(); }
+void Stream::synchronize(const std::stop_token& stop) const {
+  StreamAccess::state(*this).synchronize(stop);
+}
+Event Stream::record() const { return StreamAccess::event(StreamAccess::state(*this).record()); }
+
+void Stream::wait(const Event& event) const {
+  if (const auto& state = StreamAccess::state(event)) StreamAccess::state(*this).wait(state);
+}
+
+namespace detail {
+
+void throw_work_cancelled() { throw Cancelled("stream: the work was cancelled before it began"); }
+void throw_wait_cancelled() { throw Cancelled("wait: stopped while the work was still under way"); }
+
+void require_stream_of(std::string_view operation, const Stream& stream, Device device) {
+  if (!stream.is_default() && stream.device() != device) {
+    fail(operation, ": the stream belongs to ", stream.device(), " but the work is on ", device);
+  }
+}
+
+void wait_for_queued(const Stream& stream) { StreamAccess::state(stream).drain({}); }
+
+Event submit(const Stream& stream, Device device, std::function<void()> work,
+             const std::stop_token& stop) {
+  require_stream_of("stream", stream, device);
+  const Stream resolved = resolve(stream, device);
+  return StreamAccess::event(StreamAccess::state(resolved).submit(std::move(work), stop));
+}
+
+}  // namespace detail
+}  // namespace einloom
