@@ -37,6 +37,9 @@ constexpr double batch_lines = 2;
 constexpr double batch_share_of_box = 0.25;
 // With less arithmetic than this on each element there is nothing to hide a prefetch behind.
 constexpr std::int64_t reuse_worth_prefetching = 4;
+constexpr double far_bytes = 2;
+constexpr double l2_share_of_prefetched_box = 0.5;
+constexpr double list_out = 1;
 // Rows of memory that one tile may walk along at once before the hardware prefetcher loses them.
 constexpr std::int64_t most_streams = 16;
 // A sum of more boxes than this is taken in parts, so that its error grows as a square root.
@@ -266,17 +269,18 @@ void deal_to_threads(Scheme& scheme, double outer_bytes) {
 }
 
 void choose_prefetching(Scheme& scheme, const Machine& machine) {
-  for (const Side side : {left, right}) {
-    const Group own = side == left ? rows : columns, other = side == left ? columns : rows;
-    const double box =
-        1.0 * scheme.box(own) * scheme.box(depth) * scheme.box(batch) * scheme.element_bytes;
-    const bool is_reused = scheme.box(other) > reuse_worth_prefetching;
-    scheme.route[side].prefetches = bytes_of(scheme, side) > machine.l2_bytes &&
-                                    box <= machine.l2_bytes / 2.0 &&
-                                    (is_reused || scheme.route[side].packs);
+  for (const Side side : matrices) {
+    Route& route = scheme.route[side];
+    double box = static_cast<double>(size_of(route.dtype));
+    for (const Axis& axis : scheme.axes) box *= has(side, axis.group) ? axis.box : 1;
+    const bool is_far = bytes_of(scheme, side) > far_bytes * machine.l2_bytes;
+    const bool is_reused = scheme.box(lacking(side)) > reuse_worth_prefetching;
+    route.prefetches = is_far && box <= l2_share_of_prefetched_box * machine.l2_bytes && (is_reused || route.packs);
+    if (side == out && !route.packs && scheme.lanes.group != depth) {
+      route.prefetches &= list_out != 0;
+      scheme.prefetches_tiles = is_far && !route.prefetches && list_out >= 0;
+    }
   }
-  scheme.route[out].prefetches = !scheme.route[out].packs && scheme.lanes.group != depth &&
-                                 bytes_of(scheme, out) > 2.0 * machine.l2_bytes;
 }
 
 // Tiles go along the columns first if a tile's rows of left stay in L1 meanwhile, and either that

@@ -84,7 +84,7 @@ class Builder {
     for (const Side side : matrices) {
       const StrideOrder order(scheme_, side);
       locate(side, order);
-      if (side != out && scheme_.route[side].prefetches) list_lines(side, order);
+      if (scheme_.route[side].prefetches) list_lines(side, order);
       if (scheme_.route[side].packs) pack(side, order);
     }
     lay_out_block();
@@ -212,12 +212,14 @@ class Builder {
 
     packing.rows = arena_.start(OffsetPair{});
     for (const int i : order) {
-      if (!is_lane(lanes, i)) {
-        extend_run(packing.row_run, packing.rows.count, i);
-        arena_.repeat(packing.rows, extent_[i], {stride_[side][i], packed[i]});
-      }
-      stride_[side][i] = packed[i];
+      if (is_lane(lanes, i)) continue;
+      extend_run(packing.row_run, packing.rows.count, i);
+      arena_.repeat(packing.rows, extent_[i], {stride_[side][i], packed[i]});
     }
+    std::int64_t block = packing.row_run;
+    for (int i = first_of(lanes); is_lane(lanes, i); ++i) extend_run(block, block, i);
+    packing.interleaved = block == packing.row_run * packing.lanes;
+    for (const int i : order) stride_[side][i] = packed[i];
   }
 
   static Slot slot_of(Group group, auto stride) {
@@ -286,7 +288,7 @@ class Builder {
     layout.conjugate_left = route[left].conjugate;
     layout.conjugate_right = route[right].conjugate;
     layout.columns_innermost = scheme_.columns_innermost;
-    layout.prefetch_out = route[out].prefetches;
+    layout.prefetch_out = scheme_.prefetches_tiles;
   }
 
   const Scheme& scheme_;

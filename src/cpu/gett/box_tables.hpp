@@ -24,7 +24,7 @@ struct BoxTables {
   BlockLayout layout;
   std::array<Packing, 3> packing;
   std::array<Conversion, 4> conversion;
-  std::array<Table<std::int64_t>, 2> lines;  ///< an offset in each cache line of an input's box
+  std::array<Table<std::int64_t>, 3> lines;  ///< an offset in each cache line of the box
 
   // The room that these need. No box needs more than the one with no edges.
   std::size_t table_bytes = 0;

@@ -30,9 +30,8 @@ enum Side : std::uint8_t { left, right, out, addend };
 inline constexpr std::array all_groups{depth, rows, columns, batch};
 inline constexpr std::array matrices{left, right, out};
 
-constexpr bool has(Side side, Group group) {
-  return group != (side == left ? columns : side == right ? rows : depth);
-}
+constexpr Group lacking(Side side) { return side == left ? columns : side == right ? rows : depth; }
+constexpr bool has(Side side, Group group) { return group != lacking(side); }
 
 struct Axis {
   Group group;
@@ -59,7 +58,7 @@ struct Route {
   bool converts = false;
   bool packs = false;
   bool conjugate = false;  ///< applied by the kernel
-  bool prefetches = false;
+  bool prefetches = false;  ///< each box, while the one before is multiplied
   Lanes lanes;  ///< of the packed form
 };
 
@@ -78,6 +77,7 @@ struct Scheme {
   Lanes lanes;
   std::array<Route, 4> route;
   bool columns_innermost = false;
+  bool prefetches_tiles = false;  ///< of an out whose box is too large to prefetch whole
 
   int threads = 1;
   std::int64_t items = 1;   ///< ranges of boxes of out, handed to threads as they come free

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/checked.hpp"
+
 namespace einloom::detail::cpu::gett {
 namespace {
 
@@ -58,6 +60,8 @@ Scratch::Scratch(const Scheme& scheme) {
   const bool has_edges = std::ranges::any_of(
       scheme.axes, [](const Axis& axis) { return axis.extent % axis.box != 0; });
   tables = {take(sizes.table_bytes), take(has_edges ? sizes.table_bytes : 0)};
+  const std::int64_t lines = sizes.lines[left].count + sizes.lines[right].count + sizes.lines[out].count;
+  upcoming = take(round_up<std::size_t>(lines * sizeof(char*), 64));
   slot_bytes = sizes.packed_bytes[out];
   for (const Side side : matrices) {
     dense[side] = take(sizes.dense_bytes[side]);
@@ -72,7 +76,7 @@ std::int64_t Worker::Box::offset_in(Side side) const {
 
 Worker::BoxIndex Worker::Box::index_in(Side side) const {
   BoxIndex own = index;
-  own[side == left ? columns : rows] = 0;
+  own[lacking(side)] = 0;
   return own;
 }
 
@@ -142,13 +146,14 @@ void Worker::compute(Range cells, std::int64_t split) {
 void Worker::multiply(const Box& box, const Box* next, Range steps, std::int64_t split) {
   const BoxTables& tables = tables_for(box.edges);
   const std::int64_t step = box.index[depth];
+  const bool is_last = step + 1 == steps.end;
   const bool adds_addend = step == 0 && job_.addend != nullptr;
   Block block{.layout = &tables.layout,
               .left = fetch(left, box, tables),
               .right = fetch(right, box, tables),
               .alpha = job_.alpha,
-              .beta = adds_addend ? job_.beta : Factor{}};
-  if (next != nullptr) look_ahead(block, box, *next, tables);
+              .beta = adds_addend ? job_.beta : Factor{},
+ .upcoming = list_upcoming(box, next, tables, is_last && scheme_.splits == 1)};
 
   if (!scheme_.route[out].packs) {
     block.out = job_.out + box.offset_in(out);
@@ -163,7 +168,6 @@ void Worker::multiply(const Box& box, const Box* next, Range steps, std::int64_t
       scheme_.splits > 1 ? partial(split, box.cell) : memory_ + scratch_.packed[out] + slot;
   const std::int64_t part = scheme_.part_boxes != 0 ? scheme_.part_boxes : boxes_[depth];
   const std::int64_t done = step - steps.begin;
-  const bool is_last = step + 1 == steps.end;
   block.out = done < part ? total : memory_ + scratch_.parts + slot;
   if (adds_addend) load_addend(box, tables, total);
   block.addend = adds_addend || done % part != 0 ? block.out : nullptr;
@@ -174,15 +178,26 @@ void Worker::multiply(const Box& box, const Box* next, Range steps, std::int64_t
   if (is_last && scheme_.splits == 1) store(box, tables, total);
 }
 
-void Worker::look_ahead(Block& block, const Box& box, const Box& next,
-                        const BoxTables& tables) const {
-  for (const Side side : {left, right}) {
-    if (!scheme_.route[side].prefetches || next.index_in(side) == box.index_in(side)) continue;
-    block.upcoming = (side == left ? job_.left : job_.right) + next.offset_in(side);
-    // The whole box's lines cover those of any edge.
-    block.upcoming_lines = (tables_[0] ? *tables_[0] : tables).lines[side];
-    return;
+Table<const char*> Worker::list_upcoming(const Box& box, const Box* next, const BoxTables& tables,
+                                         bool stores) const {
+  auto* const list = reinterpret_cast<const char**>(memory_ + scratch_.upcoming);
+  std::int64_t count = 0;
+  const auto add = [&](const char* origin, Table<std::int64_t> lines) {
+    for (const std::int64_t line : std::span(lines.entries, lines.count)) list[count++] = origin + line;
+  };
+  // A packed out is touched only after its last multiplication.
+  const bool out_packs = scheme_.route[out].packs;
+  if (out_packs && stores) add(job_.out + box.offset_in(out), tables.lines[out]);
+  if (next == nullptr) return {list, count};
+
+  // The whole box's lines cover those of any edge.
+  const auto& lines = (tables_[0] ? *tables_[0] : tables).lines;
+  const std::array<const char*, 3> origins{job_.left, job_.right, job_.out};
+  for (const Side side : matrices) {
+    if (lines[side].count == 0 || (side == out && out_packs)) continue;
+    if (next->index_in(side) != box.index_in(side)) add(origins[side] + next->offset_in(side), lines[side]);
   }
+  return {list, count};
 }
 
 const char* Worker::fetch(Side side, const Box& box, const BoxTables& tables) {

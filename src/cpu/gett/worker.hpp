@@ -28,6 +28,7 @@ struct Scratch {
 
   std::array<std::size_t, 2> tables{};  ///< for the whole box, and for the latest edge
   std::array<std::size_t, 3> dense{}, packed{};
+  std::size_t upcoming = 0;
   std::size_t parts = 0;       ///< slots like the packed out's, for the parts of a long sum
   std::size_t slot_bytes = 0;  ///< of one packed box of out
   std::size_t bytes = 0;
@@ -63,7 +64,7 @@ class Worker {
   void move_to(Box& box, std::int64_t cell, std::int64_t step) const;
   const BoxTables& tables_for(const Edges& edges);
   void multiply(const Box& box, const Box* next, Range steps, std::int64_t split);
-  void look_ahead(Block& block, const Box& box, const Box& next, const BoxTables& tables) const;
+  Table<const char*> list_upcoming(const Box& box, const Box* next, const BoxTables& tables, bool stores) const;
   const char* fetch(Side side, const Box& box, const BoxTables& tables);
   void load_addend(const Box& box, const BoxTables& tables, char* packed);
   void store(const Box& box, const BoxTables& tables, const char* packed);

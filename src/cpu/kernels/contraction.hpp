@@ -54,7 +54,7 @@ struct BlockLayout {
   bool exact_stores = false;  ///< nor has out
   bool conjugate_left = false, conjugate_right = false;
   bool columns_innermost = false;  ///< the order in which register tiles are visited
-  bool prefetch_out = false;
+  bool prefetch_out = false;       ///< a few tiles ahead
 };
 
 /// out = alpha left . right + beta addend, over one box.
@@ -65,9 +65,7 @@ struct Block {
   char* out;
   const char* addend;  ///< laid out like out, which it may be; null for none
   Factor alpha, beta;
-  /// Cache lines that the next box will read, to be prefetched while this one is multiplied.
-  const char* upcoming = nullptr;
-  Table<std::int64_t> upcoming_lines;
+  Table<const char*> upcoming;  ///< cache lines to prefetch while this box is multiplied
 };
 
 /// A copy between a box of a tensor and its packed form, which is made of whole vectors. Element
@@ -80,6 +78,7 @@ struct Packing {
   std::int64_t vector_pitch = 0;
   std::int64_t lane_run = 1;  ///< lanes come in runs of this many neighbours in the tensor
   std::int64_t row_run = 1;   ///< and rows in runs of this many
+  bool interleaved = false;   ///< each lane's run of rows ends where the next lane's begins
 };
 
 struct TileShape {

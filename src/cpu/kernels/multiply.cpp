@@ -17,10 +17,10 @@ constexpr int unroll = 4;
 // How many tiles ahead out is prefetched: enough for memory's latency when the sum is short.
 constexpr int tiles_ahead = 3;
 
-// The next box's lines that are still to be prefetched.
+// The lines that are still to be prefetched.
 struct Upcoming {
-  const std::int64_t* next;
-  const std::int64_t* end;
+  const char* const* next;
+  const char* const* end;
   std::int64_t per_tile;
 };
 
@@ -163,7 +163,7 @@ void multiply_strips(const Block& block, Strip row_strip, Strip column_strip, Up
   const bool real_factors = !Complex || (block.alpha.imag == 0 && block.beta.imag == 0);
   const OffsetPair* const steps = layout.steps.entries;
   const auto whole = [](const char* address, int) EINLOOM_HOT_LAMBDA { return load<V>(address); };
-  const std::int64_t* line = upcoming.next;
+  const char* const* line = upcoming.next;
 
   TileWalk<Rows, Columns> at{row_strip.first, column_strip.first};
   TileWalk<Rows, Columns> ahead = at;
@@ -193,14 +193,15 @@ void multiply_strips(const Block& block, Strip row_strip, Strip column_strip, Up
     Tile<T, Complex, Broadcast, Rows, Columns> tile(block, *entry, at.row, at.column);
     const OffsetPair* step = steps;
     if (!partial || !layout.exact_loads || sums_lanes) {
-      const std::int64_t* const last_line = line + lesser(upcoming.per_tile, upcoming.end - line);
+      const auto* const last_line = line + lesser(upcoming.per_tile, upcoming.end - line);
       for (const auto* end = steps + layout.whole_steps / unroll * unroll; step != end;) {
-        if (line != last_line) prefetch_to_l2(block.upcoming + *line++);
+        if (line != last_line) prefetch_to_l2(*line++);
         EINLOOM_UNROLL
-        for (int u = 0; u < unroll; ++u) tile.step(*step++, u % tile.sets, whole);
+        for (int u = 0; u < unroll; ++u) tile.step(step[u], u % tile.sets, whole);
+        step += unroll;
       }
       for (const auto* end = steps + layout.whole_steps; step != end;) tile.step(*step++, 0, whole);
-      while (line != last_line) prefetch_to_l2(block.upcoming + *line++);
+      while (line != last_line) prefetch_to_l2(*line++);
     }
     if (partial) {
       int counts[Rows];
@@ -255,7 +256,7 @@ void multiply_block(const Block& block, std::integer_sequence<int, N...> /*shape
       multiply_strips<T, Complex, Broadcast, N % most.rows + 1, N / most.rows + 1>...};
 
   const BlockLayout& layout = *block.layout;
-  const Table<std::int64_t> lines = block.upcoming_lines;
+  const Table<const char*> lines = block.upcoming;
   Upcoming upcoming{lines.entries, lines.entries + lines.count, 0};
   if (lines.count != 0) {
     const std::int64_t tiles = layout.batch_slots.count *

@@ -10,6 +10,29 @@ namespace {
 
 constexpr int piece_bytes = 16;
 
+// Converting between `Count` vectors of interleaved rows and a vector for each row is a matter of
+// where lane `i` of vector `n` comes from, counting along all the source vectors.
+template <int Lanes, int Count, bool Separates>
+constexpr int source_of(int n, int i) {
+  const int place = n * Lanes + i;
+  return Separates ? i * Count + n : place % Count * Lanes + place / Count;
+}
+
+// A shuffle reads two vectors, so the third takes a second one.
+template <int Lanes, int Count, bool Separates, int N, bool Third>
+constexpr int pick_regrouped(int i) {
+  const int source = source_of<Lanes, Count, Separates>(N, i);
+  if (Third) return source < 2 * Lanes ? i : source - Lanes;
+  return source < 2 * Lanes ? source : -1;
+}
+
+template <bool Separates, int N, class V, int Count>
+EINLOOM_HOT V regrouped(const V (&v)[Count]) {
+  const V two = shuffle<pick_regrouped<lanes_of<V>, Count, Separates, N, false>>(v[0], v[1]);
+  if constexpr (Count == 2) return two;
+  return shuffle<pick_regrouped<lanes_of<V>, Count, Separates, N, true>>(two, v[Count - 1]);
+}
+
 template <int Bytes, bool Packs>
 struct Mover {
   // Floats, for their shuffles; nothing here looks at a value.
@@ -110,13 +133,37 @@ struct Mover {
     }
   }
 
-  void copy_vector_by_vector() const {
+  // Rows too short to transpose by squares, with no gaps between lanes. Returns the vectors done.
+  template <int... N>
+  std::int64_t copy_interleaved(std::integer_sequence<int, N...> /*rows*/) const {
+    constexpr int count = sizeof...(N);
+    const std::int64_t whole = packing.lanes / width;
+    for (std::int64_t r = 0; r < packing.rows.count; r += count) {
+      auto* in_tensor = tensor + packing.rows.entries[r].first;
+      const std::int64_t row[] = {packing.rows.entries[r + N].second...};
+      auto* in_packed = packed;
+      for (std::int64_t i = 0; i < whole; ++i) {
+        if constexpr (Packs) {
+          const V v[] = {load<V>(in_tensor + N * vector_bytes)...};
+          (store(in_packed + row[N], regrouped<true, N>(v)), ...);
+        } else {
+          const V v[] = {load<V>(in_packed + row[N])...};
+          (store(in_tensor + N * vector_bytes, regrouped<false, N>(v)), ...);
+        }
+        in_tensor += count * vector_bytes;
+        in_packed += packing.vector_pitch;
+      }
+    }
+    return whole;
+  }
+
+  void copy_vector_by_vector(std::int64_t from) const {
     const OffsetPair* const first = packing.rows.entries;
     const OffsetPair* const end = first + packing.rows.count;
     const std::int64_t run = square == 1 ? packing.rows.count : packing.row_run;
-    std::int64_t in_packed = 0;
+    std::int64_t in_packed = from * packing.vector_pitch;
     std::int64_t into_run = 0;
-    for (std::int64_t start = 0; start < packing.lanes; start += width) {
+    for (std::int64_t start = from * width; start < packing.lanes; start += width) {
       std::int64_t lane[width];
       EINLOOM_UNROLL
       for (int n = 0; n < width; ++n) lane[n] = packing.lane_offsets[start + n];
@@ -146,7 +193,13 @@ struct Mover {
 
   void copy() const {
     if (packing.lane_run == packing.lanes) return copy_one_run();
-    copy_vector_by_vector();
+    std::int64_t done = 0;
+    if constexpr (square > 1) {
+      const std::int64_t run = packing.interleaved ? packing.row_run : 0;
+      if (run == 2) done = copy_interleaved(std::make_integer_sequence<int, 2>{});
+      if (run == 3) done = copy_interleaved(std::make_integer_sequence<int, 3>{});
+    }
+    copy_vector_by_vector(done);
   }
 };
 
