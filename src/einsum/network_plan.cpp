@@ -22,6 +22,9 @@ constexpr std::size_t intermediate_alignment = 64;
 constexpr std::size_t engines_share = 8;
 constexpr std::size_t most_engine_bytes = std::size_t{16} << 20;
 
+/// The largest intermediate is usually alive with another like it.
+constexpr double peak_over_largest = 2.5;
+
 NetworkPlan start_plan(Network network, DType dtype, std::optional<std::size_t> memory_limit) {
   if (size_of(dtype) == 0) {
     fail<TypeError>("einsum: there is no element type number ", static_cast<int>(dtype));
@@ -31,8 +34,13 @@ NetworkPlan start_plan(Network network, DType dtype, std::optional<std::size_t> 
 
 void complete_plan(NetworkPlan& plan, const Graph& graph, const PathOptions& options,
                    const SearchThreads& threads, Monitor& monitor) {
+  const double max_volume = plan.memory_limit
+                                ? static_cast<double>(*plan.memory_limit) /
+                                      static_cast<double>(size_of(compute_type(plan.dtype))) /
+                                      peak_over_largest
+                                : Graph::huge;
   Tree tree = options.path ? follow_path(graph, *options.path, monitor)
-                           : search_tree(graph, options, threads, monitor);
+                           : search_tree(graph, options, max_volume, threads, monitor);
   schedule(plan, graph, tree);
   if (plan.peak_bytes > plan.target_bytes())
     slice_to_fit(plan, graph, tree, options, threads, monitor);
@@ -99,8 +107,8 @@ NetworkPlan plan_network(Network network, DType dtype, const PathOptions& option
   const Graph graph = make_graph(plan.network);
   complete_plan(plan, graph, options, threads, monitor);
 
-  // A better tree can still be the worse one to slice.
-  if (!plan.sliced.empty() && searches_widely(options)) {
+  // The search could only estimate what slicing would do to its trees.
+  if (options.memory_limit && searches_widely(options) && graph.size() > 2) {
     NetworkPlan greedy = start_plan(plan.network, dtype, options.memory_limit);
     monitor.begin_stage(1, 1);
     try {

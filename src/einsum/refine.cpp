@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "einsum/anneal.hpp"
+#include "einsum/cuts.hpp"
 #include "einsum/greedy.hpp"
 #include "einsum/random.hpp"
 
@@ -24,7 +25,7 @@ constexpr double seconds_to_start_per_tensor = 2e-6;
 /// Which basin a trial ends in is mostly luck, so many trials of moderate length beat one long one.
 constexpr int most_trials = 16;
 constexpr std::int64_t fewest_sweeps = 16;
-constexpr std::int64_t most_sweeps = 1 << 14;
+constexpr std::int64_t most_sweeps = 1 << 12;
 
 /// A hotter start forgets more of the first tree, and needs more sweeps to recover.
 constexpr double hottest = 0.7;
@@ -60,7 +61,7 @@ class Refiner {
         threads_(threads),
         monitor_(monitor),
         best_(std::move(tree)),
-        best_cost_(cost_of(graph, best_)),
+        best_cost_(sliced_cost_of(graph, best_, effort.max_volume)),
         most_multiply_adds_(most_multiply_adds),
         can_anneal_(Annealer::can_handle(graph)),
         start_seconds_(graph.size() * seconds_to_start_per_tensor),
@@ -143,7 +144,7 @@ class Refiner {
       trial.annealer->descend(descent_sweeps);
       trial.tree = trial.annealer->tree();
     }
-    trial.cost = cost_of(graph_, trial.tree);
+    trial.cost = sliced_cost_of(graph_, trial.tree, effort_.max_volume);
   }
 
   /// Returns whether another round might help.

@@ -17,6 +17,8 @@ struct Effort {
   double share_of_execution = 1;
   /// Keeps to trees near the given one, with no larger intermediate.
   bool stays_near = false;
+  /// Trees are judged as they would be when sliced to intermediates of this many elements.
+  double max_volume = Graph::huge;
 };
 
 /// What one core would take to execute a tree of this cost.

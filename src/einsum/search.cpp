@@ -85,6 +85,9 @@ Tree improve(const Graph& graph, Tree first, const Effort& effort, const SearchT
     }
     return first;
   }
+  if (effort.max_volume < Graph::huge) {
+    return refine_tree(graph, std::move(first), Graph::huge, effort, threads, monitor);
+  }
   Tree refined = refine_tree(graph, first, cost.multiply_adds, effort, threads, monitor);
   return refined == first ? first : shave_flops(graph, std::move(refined));
 }
@@ -106,8 +109,8 @@ Tree quick_tree(const Graph& graph, Monitor& monitor) {
   return annealer.tree();
 }
 
-Tree search_tree(const Graph& graph, const PathOptions& options, const SearchThreads& threads,
-                 Monitor& monitor) {
+Tree search_tree(const Graph& graph, const PathOptions& options, double max_volume,
+                 const SearchThreads& threads, Monitor& monitor) {
   if (graph.size() <= 2 || options.optimize == Optimize::none) {
     return left_to_right_tree(graph.size());
   }
@@ -118,7 +121,9 @@ Tree search_tree(const Graph& graph, const PathOptions& options, const SearchThr
   if (options.optimize == Optimize::optimal && core.size() <= max_optimal_tensors) {
     tree = optimal_tree(core, 0);
   } else if (options.optimize != Optimize::greedy && core.size() > 2) {
-    tree = improve(core, std::move(tree), effort_for(options), threads, monitor);
+    Effort effort = effort_for(options);
+    effort.max_volume = max_volume;
+    tree = improve(core, std::move(tree), effort, threads, monitor);
   }
   frontier.merge_all(remaining, tree);
   return order_for_memory(graph, frontier.tree());

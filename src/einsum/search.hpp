@@ -30,10 +30,11 @@ inline bool searches_widely(const PathOptions& options) {
          (options.optimize == Optimize::automatic || options.optimize == Optimize::optimal);
 }
 
-/// Follows `options.optimize` and `options.search_seconds`. No result has more multiply-adds than
-/// that of `Optimize::greedy`, unless `Optimize::none` is asked for.
-Tree search_tree(const Graph& graph, const PathOptions& options, const SearchThreads& threads,
-                 Monitor& monitor);
+/// Follows `options.optimize` and `options.search_seconds`. It prefers trees that slice well to
+/// intermediates of `max_volume` elements. If that is `Graph::huge`, no search gives more
+/// multiply-adds than the greedy one.
+Tree search_tree(const Graph& graph, const PathOptions& options, double max_volume,
+                 const SearchThreads& threads, Monitor& monitor);
 
 /// A tree near `tree` that costs no more and has no larger intermediate, for the graph of one of
 /// `slices` slices, whose extents have just changed.

@@ -11,6 +11,7 @@
 
 #include "core/checked.hpp"
 #include "core/message.hpp"
+#include "einsum/cuts.hpp"
 #include "einsum/schedule.hpp"
 
 namespace einloom::detail {
@@ -18,8 +19,6 @@ namespace {
 
 /// Leaves room to add and subtract the numbers of slices.
 constexpr std::int64_t max_slices = std::int64_t{1} << 62;
-/// Counts against a cut that costs nothing, so that among such cuts the most freeing wins.
-constexpr double least_overhead = 1e-3;
 
 bool is_output(const Network& network, LabelId label) {
   return std::ranges::find(network.output, label) != network.output.end();
@@ -102,52 +101,22 @@ class Slicer {
     return may_be_uneven ? parts : extent;
   }
 
-  /// Memory is measured by the sum of squared volumes, a maximum that still sees the runners-up.
   std::optional<LabelId> best_label() const {
-    const auto& steps = plan_.steps;
-    const std::size_t stored = steps.size() - (plan_.partial_sums(plan_.dtype) == 0 ? 1 : 0);
-    double largest = 1;
-    for (std::size_t i = 0; i < stored; ++i) largest = std::max(largest, steps[i].elements);
-
-    // Of the memory and the time, the totals and the parts that each label is involved in.
-    double memory = 0;
-    double time = 0;
-    std::vector<double> memory_with(graph_.extents.size());
-    std::vector<double> time_with(graph_.extents.size());
-    std::vector<std::size_t> counted_in(graph_.extents.size(), steps.size());
-    for (std::size_t i = 0; i < steps.size(); ++i) {
-      const NetworkStep& step = steps[i];
-      const double share = i < stored ? std::pow(step.elements / largest, 2) : 0;
-      const double traffic = 2 * traffic_weight * (step.elements / largest);
-      const double arithmetic = step.flops / 2 / largest;
-      memory += share;
-      time += arithmetic + traffic;
-      for (const LabelId label : step.labels) {
-        memory_with[label] += share;
-        time_with[label] += traffic;
-      }
-      for (const int tensor : {step.left, step.right}) {
-        if (tensor < 0) continue;
-        for (const LabelId label : plan_.labels_of(tensor)) {
-          if (std::exchange(counted_in[label], i) != i) time_with[label] += arithmetic;
-        }
-      }
+    std::vector<LoopNest> steps;
+    for (const NetworkStep& step : plan_.steps) {
+      // Whatever is summed is in the left operand.
+      LabelIds summed = step.left < graph_.size() ? plan_.network.varying_labels(step.left)
+                                                  : plan_.labels_of(step.left);
+      std::erase_if(summed,
+                    [&](LabelId label) { return std::ranges::binary_search(step.labels, label); });
+      steps.push_back({step.labels, std::move(summed)});
     }
-
-    std::optional<LabelId> best;
-    double least_price = 0;
-    for (LabelId label = 0; label < std::ssize(graph_.extents); ++label) {
-      if (memory_with[label] == 0 || parts_of(label) == plan_.network.extents[label]) continue;
-      const double factor = static_cast<double>(next_parts(label)) / parts_of(label);
-      const double overhead = std::log1p((factor - 1) * std::max(1 - time_with[label] / time, 0.0));
-      const double freed = -std::log1p((1 / (factor * factor) - 1) * memory_with[label] / memory);
-      const double price = (overhead + least_overhead) / freed;
-      if (!best || price < least_price) {
-        best = label;
-        least_price = price;
-      }
-    }
-    return best;
+    steps.back().is_stored = plan_.partial_sums(plan_.dtype) > 0;
+    return best_cut(slice_graph(graph_, plan_), steps, [&](LabelId label) {
+      const std::int64_t parts = parts_of(label);
+      const std::int64_t next = parts < plan_.network.extents[label] ? next_parts(label) : parts;
+      return static_cast<double>(next) / static_cast<double>(parts);
+    });
   }
 
   void undo_needless_cuts(std::vector<SlicedLabel> undo) {
