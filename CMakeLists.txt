@@ -4,6 +4,7 @@ project(einloom VERSION 0.1.0 LANGUAGES CXX
 
 option(EINLOOM_BUILD_TESTS "Build the C++ tests" OFF)
 option(EINLOOM_BUILD_BENCHMARKS "Build the C++ benchmarks" OFF)
+option(EINLOOM_BUILD_PYTHON "Build the Python module" OFF)
 option(EINLOOM_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -15,6 +16,10 @@ include(cmake/Settings.cmake)
 include(cmake/Cuda.cmake)
 
 add_subdirectory(src)
+
+if(EINLOOM_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(EINLOOM_BUILD_BENCHMARKS)
   add_subdirectory(bench/native)

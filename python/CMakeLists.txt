@@ -1,0 +1,24 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(einloom_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
+  src/array.cpp src/einsum.cpp src/module.cpp src/numpy.cpp)
+einloom_apply_settings(einloom_python)
+target_compile_definitions(einloom_python PRIVATE EINLOOM_PYTHON_VERSION="${PROJECT_VERSION}")
+target_link_libraries(einloom_python PRIVATE einloom_internal Python::NumPy)
+# Another copy of einloom in the process must not take the place of any part of this one.
+target_link_options(einloom_python PRIVATE "LINKER:--exclude-libs,ALL")
+install(TARGETS einloom_python LIBRARY DESTINATION einloom COMPONENT python EXCLUDE_FROM_ALL)
+
+# The build tree holds a package that can be imported: PYTHONPATH=BUILD/python.
+set(package "${CMAKE_CURRENT_BINARY_DIR}/einloom")
+set_target_properties(einloom_python PROPERTIES
+  OUTPUT_NAME _einloom LIBRARY_OUTPUT_DIRECTORY "${package}")
+file(MAKE_DIRECTORY "${package}")
+file(GLOB modules CONFIGURE_DEPENDS einloom/*.py)
+foreach(module IN LISTS modules)
+  cmake_path(GET module FILENAME name)
+  file(CREATE_LINK "${module}" "${package}/${name}" SYMBOLIC COPY_ON_ERROR)
+endforeach()

@@ -1,0 +1,33 @@
+"""Tensor contraction, permutation and reduction on CPUs and CUDA GPUs.
+
+`einsum` takes the place of `numpy.einsum` and `torch.einsum`. `plan` fixes the order of a large
+contraction, to inspect it, repeat it or spread it over machines.
+"""
+
+# cotengra looks for these in any back end.
+from ._backend import abs as abs
+from ._backend import array as array
+from ._backend import log10 as log10
+from ._backend import max as max
+from ._backend import stack as stack
+from ._einloom import version as __version__
+from ._einsum import einsum, tensordot, transpose
+from ._operations import elementwise, reduce
+from ._plan import Plan, einsum_path, plan
+from ._runtime import empty_cache, get_num_threads, info, set_num_threads
+
+__all__ = [
+    "Plan",
+    "__version__",
+    "einsum",
+    "einsum_path",
+    "elementwise",
+    "empty_cache",
+    "get_num_threads",
+    "info",
+    "plan",
+    "reduce",
+    "set_num_threads",
+    "tensordot",
+    "transpose",
+]

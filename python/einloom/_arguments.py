@@ -1,0 +1,117 @@
+"""Turns the many spellings of an einsum's arguments into one each, which can be hashed."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+from . import _types
+
+Sublist = tuple[int, ...]
+#: Text, or the inputs' sublists and the output's.
+Equation = str | tuple[tuple[Sublist, ...], Sublist | None]
+Path = tuple[tuple[int, ...], ...]
+
+ELLIPSIS = -1
+_SEARCHES = ("auto", "greedy", "optimal")
+
+
+class Options(NamedTuple):
+    dtype: str | None = None
+    order: str | None = None
+    casting: str = "safe"
+    #: One of `_SEARCHES`, "none" or a path.
+    optimize: str | Path = "auto"
+    precision: str = "standard"
+    memory_limit: int | None = None
+
+
+def symbol(number: int) -> str:
+    """A label for each number, in rising order. The first 52 are those of PyTorch's sublists."""
+    if number < 52:
+        return chr(ord("A") + number if number < 26 else ord("a") + number - 26)
+    return chr(0xE000 + number)  # Above the surrogates, which UTF-8 lacks.
+
+
+def integer(value: Any, what: str, limit: int = 2**63) -> int:
+    """A count or an index, from 0 to below `limit`."""
+    if isinstance(value, bool) or not (isinstance(value, int) or hasattr(value, "__index__")):
+        raise TypeError(f"{what} is {value!r}, not an integer")
+    number = operator.index(value)
+    if not 0 <= number < limit:
+        raise ValueError(f"{what} is {number}, not from 0 to {limit - 1}")
+    return number
+
+
+def _sublist(labels: Any, owner: str) -> Sublist:
+    if isinstance(labels, str) or not hasattr(labels, "__iter__"):
+        raise TypeError(
+            "einsum: give an equation and its operands, or each operand followed by a list of "
+            f"labels; the labels of {owner} are of type {type(labels).__name__}"
+        )
+    what = f"einsum: a label of {owner}"
+    return tuple([ELLIPSIS if label is ... else integer(label, what) for label in labels])
+
+
+def split(first: Any, rest: tuple[Any, ...]) -> tuple[Equation, tuple[Any, ...]]:
+    """The equation and the operands, from either form of call."""
+    if not rest:
+        raise ValueError("einsum: there must be an equation and at least one operand")
+    if isinstance(first, bytes):
+        first = first.decode()
+    if isinstance(first, str):
+        return first, rest
+    inputs = tuple([_sublist(labels, f"operand {i}") for i, labels in enumerate(rest[::2])])
+    if len(rest) % 2:
+        return (inputs, None), (first, *rest[1::2])
+    return (inputs, _sublist(rest[-1], "the output")), (first, *rest[1:-1:2])
+
+
+def _optimize(value: Any) -> str | Path:
+    if value is None or isinstance(value, bool):
+        return "auto" if value else "none"
+    if isinstance(value, (list, tuple)):
+        if len(value) == 0 or not isinstance(value[0], str):
+            return _path(value)
+        if value[0] == "einsum_path":
+            return _path(value[1:])
+        if len(value) == 2:  # NumPy's cap on intermediates is only a hint.
+            value = value[0]
+    if not isinstance(value, str):
+        raise TypeError(
+            f"einsum: optimize is {value!r}, not a bool, the name of a search or a path"
+        )
+    if value not in _SEARCHES:
+        raise ValueError(f"einsum: optimize is {value!r}, not one of {', '.join(_SEARCHES)}")
+    return value
+
+
+def _path(steps: Any) -> Path:
+    path = []
+    for index, step in enumerate(steps):
+        if not hasattr(step, "__iter__"):
+            raise TypeError(f"einsum: step {index} of the path is {step!r}, not a tuple")
+        what = f"einsum: a position in step {index} of the path"
+        path.append(tuple([integer(position, what, 2**31) for position in step]))
+    return tuple(path)
+
+
+def options(
+    dtype: Any, order: Any, casting: Any, optimize: Any, precision: Any, memory_limit: Any
+) -> Options:
+    if order is not None:
+        if not isinstance(order, str) or order.upper() not in ("C", "F", "A", "K"):
+            raise ValueError(f"einsum: order is {order!r}, not one of C, F, A, K")
+        order = order.upper()
+    if not isinstance(casting, str) or not isinstance(precision, str):
+        raise TypeError(f"einsum: casting ({casting!r}) and precision ({precision!r}) are names")
+    if memory_limit is not None:
+        if isinstance(memory_limit, float) and 0 <= memory_limit < 2**63:
+            memory_limit = int(memory_limit)
+        memory_limit = integer(memory_limit, "einsum: memory_limit", 2**64)
+    if dtype is not None:
+        try:
+            dtype = _types.name_of(dtype)
+        except TypeError as error:
+            raise TypeError(f"einsum: dtype: {error}") from None
+    return Options(dtype, order, casting, _optimize(optimize), precision, memory_limit)

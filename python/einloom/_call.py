@@ -1,0 +1,149 @@
+"""The arrays of one call, from whichever libraries: in, converted if need be, and out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _einloom as native
+from . import _types
+from ._frameworks import DLPACK, NUMPY, Framework, framework_of, result_framework
+
+_CPU_STREAM = native.Stream("cpu")
+
+
+def writes_directly(dtype: str, out: str) -> bool:
+    """Whether work in `dtype` can go straight into `out`. Small floats are summed in float32."""
+    return out == dtype or (out == "float32" and dtype in _types.SMALL_FLOATS)
+
+
+class Call:
+    """Use it in this order: construct, `settle`, `output`, do the work on `stream`, `finish`."""
+
+    def __init__(
+        self, operation: str, operands: Sequence[Any], out: Any, may_be_lazy: bool = False
+    ) -> None:
+        """With `may_be_lazy`, the caller heeds `sign` and the inputs' `conjugate`."""
+        self._operation = operation
+        arrays = [*operands] if out is None else [*operands, out]
+        self.framework = result_framework(arrays)
+        frameworks = [framework_of(array) for array in arrays]
+        leader = arrays[frameworks.index(self.framework)] if self.framework is not NUMPY else None
+        self._handle = self.framework.stream(leader)
+        # Another library may free or overwrite its array as soon as we return.
+        self._must_wait = not self.framework.is_stream_ordered or len(set(frameworks)) > 1
+
+        self.sign = 1
+        self.inputs: list[native.Array] = []
+        for index, (framework, operand) in enumerate(zip(frameworks, operands, strict=False)):
+            plain, array = self._borrow(f"operand {index}", framework, operand, may_be_lazy)
+            self.inputs.append(array)
+            if framework.is_negated(plain):
+                self.sign = -self.sign
+
+        self._out = out
+        self._result: Any = None
+        self._destination: native.Array | None = None
+        #: Where the work writes, once that is known.
+        self.target: native.Array | None = None
+        if out is not None:
+            self._borrow_out(frameworks[-1])
+
+        self.device = self.inputs[0].device
+        for index, each in enumerate([*self.inputs, self._destination]):
+            if each is not None and each.device != self.device:
+                which = f"operand {index}" if index < len(operands) else "out"
+                raise ValueError(
+                    f"{operation}: operand 0 is on {self.device} but {which} is on {each.device}"
+                )
+        on_cpu = self.device == "cpu"
+        self.stream = _CPU_STREAM if on_cpu else native.Stream(self.device, self._handle)
+
+    def _borrow(
+        self, what: str, framework: Framework, operand: Any, may_be_lazy: bool
+    ) -> tuple[Any, native.Array]:
+        try:
+            plain = framework.plain(framework.adopt(operand), may_be_lazy)
+            return plain, framework.borrow(plain, self._handle)
+        except (BufferError, TypeError, ValueError) as error:
+            if framework is DLPACK and hasattr(operand, "__array__") and what != "out":
+                return self._borrow(what, NUMPY, operand, may_be_lazy)
+            kind = ValueError if isinstance(error, ValueError) else TypeError
+            raise kind(f"{self._operation}: {what}: {error}") from None
+
+    def _borrow_out(self, framework: Framework) -> None:
+        out = self._out
+        if not framework.is_mutable or (framework is NUMPY and not isinstance(out, np.ndarray)):
+            raise TypeError(f"{self._operation}: out cannot be a {type(out).__name__}")
+        self._result, self._destination = self._borrow("out", framework, out, may_be_lazy=False)
+        if not self._destination.writable or (framework is NUMPY and not out.flags.writeable):
+            raise ValueError(f"{self._operation}: out is read-only")
+
+    def _copy(self, source: native.Array, target: native.Array) -> native.Array:
+        labels = range(len(source.shape))
+        term = (source, labels, "conj" if source.conjugate else "identity", 1)
+        native.elementwise([term], (target, labels, "identity", 1), [], False, self.stream)
+        return target
+
+    def _temporary(self, dtype: str, like: native.Array) -> native.Array:
+        return native.rent(native.Spec(dtype, like.shape, self.device), self.stream)
+
+    def settle(self, dtype: str | None = None, casting: str = "safe", beta: Any = 0) -> str:
+        """Gives the type to compute in. Only an input that it does not hold is converted."""
+        destination = self._destination
+        if destination is None and beta != 0:
+            raise ValueError(f"{self._operation}: beta scales out, but there is no out")
+        inputs = [array.dtype for array in self.inputs]
+        out = destination.dtype if destination else None
+        dtype = _types.settle(self._operation, inputs, out, dtype, casting)
+        for index, array in enumerate(self.inputs):
+            if not _types.holds(dtype, inputs[index]):
+                self.inputs[index] = self._copy(array, self._temporary(dtype, array))
+        self.target = destination
+        if destination and not writes_directly(dtype, destination.dtype):
+            self.target = self._temporary(dtype, destination)
+            if beta != 0:
+                self._copy(destination, self.target)
+        return dtype
+
+    def check_out(self, spec: native.Spec) -> None:
+        if self._destination and self._destination.shape != spec.shape:
+            raise ValueError(
+                f"{self._operation}: the result has shape {spec.shape} "
+                f"but out has {self._destination.shape}"
+            )
+
+    def output(self, spec: native.Spec) -> native.Array:
+        """Where to write a result like `spec`: `out`, a stand-in for it, or a new array."""
+        self.check_out(spec)
+        if self.target is None:
+            try:
+                self._result = self.framework.new(spec, self.stream)
+            except TypeError as error:
+                raise TypeError(f"{self._operation}: {error}") from None
+            is_ours = isinstance(self._result, native.Array)
+            self.target = (
+                self._result if is_ours else self.framework.borrow(self._result, self._handle)
+            )
+        return self.target
+
+    def deliver(self, value: Any, spec: native.Spec) -> Any:
+        """`output` and `finish`, for a result that was computed elsewhere."""
+        _, array = self._borrow("the result", framework_of(value), value, may_be_lazy=True)
+        self._copy(array, self.output(spec))
+        return self.finish()
+
+    def finish(self) -> Any:
+        """What the caller returns."""
+        if self._destination and self.target and self.target is not self._destination:
+            self._copy(self.target, self._destination)
+        if self._must_wait and self.device != "cpu":
+            self.stream.synchronize()
+        if self._out is None:
+            return self.framework.finish(self._result)
+        if self._result is not self._out:
+            self._out[...] = self._result
+        framework_of(self._out).mark_written(self._out)
+        return self._out

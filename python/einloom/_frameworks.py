@@ -1,0 +1,236 @@
+"""How to read each library's arrays, and to give it a result. None is imported for its own sake."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _einloom as native
+from . import _types
+
+# DLPack's numbers for devices, and for the stream that CUDA calls 0.
+_CPU, _CUDA, _CUDA_MANAGED = 1, 2, 13
+_LEGACY_STREAM = 1
+
+
+def _capsule(array: Any, stream: int) -> object:
+    """Exports `array`. On a GPU its library makes `stream` wait until the data is ready."""
+    on_gpu = array.__dlpack_device__()[0] in (_CUDA, _CUDA_MANAGED)
+    where = {"stream": stream or _LEGACY_STREAM} if on_gpu else {}
+    try:
+        return array.__dlpack__(max_version=(1, 0), **where)
+    except TypeError:  # It knows only the unversioned protocol.
+        return array.__dlpack__(**where)
+
+
+def _diagonals_then_permutation(array: Any, places: Sequence[int]) -> tuple[Any, list[int]]:
+    places = list(places)
+    for place in set(places):
+        while places.count(place) > 1:
+            first = places.index(place)
+            second = places.index(place, first + 1)
+            array = array.diagonal(0, first, second)
+            places = [p for axis, p in enumerate(places) if axis not in (first, second)] + [place]
+    return array, [places.index(place) for place in range(len(places))]
+
+
+class Framework:
+    """NumPy, and what any other library has in common with it."""
+
+    #: Whether it runs and frees in the order of `stream`, so that nobody has to wait for us.
+    is_stream_ordered = False
+    is_mutable = True
+
+    def adopt(self, array: Any) -> Any:
+        """Lists, scalars and objects with `__array__` become arrays."""
+        return array if isinstance(array, np.ndarray) else np.asarray(array)
+
+    def plain(self, array: Any, may_be_lazy: bool) -> Any:
+        """The array itself if `borrow` can take it, or else a copy."""
+        if native.from_numpy(array) is not None:
+            return array
+        _types.name_of(array.dtype)
+        return array.astype(array.dtype.newbyteorder("="), order="K")
+
+    def borrow(self, array: Any, stream: int) -> native.Array:
+        borrowed = native.from_numpy(array)
+        assert borrowed is not None
+        return borrowed
+
+    def is_negated(self, array: Any) -> bool:
+        """Whether the memory holds the negatives of the array's values."""
+        return False
+
+    def stream(self, array: Any) -> int:
+        """The library's current CUDA stream on the array's device."""
+        return 0
+
+    def new(self, spec: native.Spec, stream: native.Stream) -> Any:
+        """An array for the result, or our own memory for `finish` to hand over."""
+        if spec.device != "cpu":
+            raise TypeError(
+                f"a result on {spec.device} needs `out`, or a torch, CuPy or JAX operand"
+            )
+        return native.new_ndarray(spec)
+
+    def finish(self, result: Any) -> Any:
+        return result if result.ndim else result[()]
+
+    def mark_written(self, array: Any) -> None:
+        """Hears that we have written to one of its arrays."""
+
+    def view(self, array: Any, places: Sequence[int]) -> Any:
+        """Axis `i` goes to axis `places[i]`. Axes with one place give their diagonal."""
+        return native.view(np.asarray(array), places)
+
+
+class _DLPack(Framework):
+    """Any other library with `__dlpack__`. Results are NumPy's."""
+
+    def adopt(self, array: Any) -> Any:
+        return array
+
+    def plain(self, array: Any, may_be_lazy: bool) -> Any:
+        return array
+
+    def borrow(self, array: Any, stream: int) -> native.Array:
+        return native.from_dlpack(_capsule(array, stream))
+
+
+class _Torch(_DLPack):
+    is_stream_ordered = True
+
+    def plain(self, array: Any, may_be_lazy: bool) -> Any:
+        if array.requires_grad and sys.modules["torch"].is_grad_enabled():
+            raise ValueError("it requires a gradient, which this form of call does not record")
+        return array if may_be_lazy else array.resolve_conj().resolve_neg()
+
+    def borrow(self, array: Any, stream: int) -> native.Array:
+        torch = sys.modules["torch"]
+        if array.layout != torch.strided or not (array.is_cpu or array.is_cuda):
+            raise TypeError(f"a {array.layout} tensor on {array.device} is not supported")
+        # DLPack has no place for the two lazy bits, so they come off, and travel beside it.
+        conjugate = array.is_conj()
+        if conjugate:
+            array = array.conj()
+        if array.is_neg():
+            array = torch._neg_view(array)
+        if array.is_cpu or stream == self.stream(array):
+            return native.from_dlpack(torch.utils.dlpack.to_dlpack(array), conjugate)
+        with torch.cuda.device(array.device):
+            return native.from_dlpack(_capsule(array.detach(), stream), conjugate)
+
+    def is_negated(self, array: Any) -> bool:
+        return bool(array.is_neg())
+
+    def stream(self, array: Any) -> int:
+        cuda = sys.modules["torch"].cuda
+        return int(cuda.current_stream(array.device).cuda_stream) if array.is_cuda else 0
+
+    def new(self, spec: native.Spec, stream: native.Stream) -> Any:
+        torch = sys.modules["torch"]
+        if spec.device == "cpu":  # Its own allocator would fault fresh pages in for each result.
+            return native.rent(spec, stream)
+        dtype = getattr(torch, spec.dtype)
+        return torch.empty_strided(spec.shape, spec.strides, dtype=dtype, device=spec.device)
+
+    def finish(self, result: Any) -> Any:
+        if isinstance(result, native.Array):
+            return sys.modules["torch"].utils.dlpack.from_dlpack(result.to_dlpack())
+        return result
+
+    def mark_written(self, array: Any) -> None:
+        if not array.is_inference():
+            sys.modules["torch"].autograd.graph.increment_version(array)
+
+    def view(self, array: Any, places: Sequence[int]) -> Any:
+        array, axes = _diagonals_then_permutation(array, places)
+        return array.permute(axes)
+
+
+class _NumPyLike(_DLPack):
+    def view(self, array: Any, places: Sequence[int]) -> Any:
+        array, axes = _diagonals_then_permutation(array, places)
+        return array.transpose(axes)
+
+
+class _CuPy(_NumPyLike):
+    is_stream_ordered = True
+
+    def borrow(self, array: Any, stream: int) -> native.Array:
+        with array.device:
+            return super().borrow(array, stream)
+
+    def stream(self, array: Any) -> int:
+        with array.device:
+            return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+
+    def new(self, spec: native.Spec, stream: native.Stream) -> Any:
+        cupy = sys.modules["cupy"]
+        with cupy.cuda.Device(_device_index(spec)):
+            memory = cupy.empty(math.prod(spec.shape), spec.dtype).data
+            strides = tuple(stride * spec.itemsize for stride in spec.strides)
+            return cupy.ndarray(spec.shape, spec.dtype, memory, strides)
+
+    def finish(self, result: Any) -> Any:
+        return result
+
+
+def _device_index(spec: native.Spec) -> int:
+    return int(spec.device.partition(":")[2] or 0)
+
+
+class _Export:
+    """Finished work, which is ready on every stream."""
+
+    def __init__(self, array: native.Array) -> None:
+        self._array = array
+
+    def __dlpack__(self, **_: Any) -> object:
+        return self._array.to_dlpack()
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _CPU if self._array.device == "cpu" else _CUDA, _device_index(self._array)
+
+
+class _Jax(_NumPyLike):
+    is_mutable = False
+
+    def plain(self, array: Any, may_be_lazy: bool) -> Any:
+        if isinstance(array, sys.modules["jax"].core.Tracer):
+            raise TypeError("it is being traced by JAX; call einloom through jax.pure_callback")
+        return array
+
+    def new(self, spec: native.Spec, stream: native.Stream) -> Any:
+        return native.rent(spec, stream)
+
+    def finish(self, result: Any) -> Any:
+        return sys.modules["jax"].dlpack.from_dlpack(_Export(result))
+
+
+NUMPY, DLPACK, TORCH = Framework(), _DLPack(), _Torch()
+_KNOWN = (("torch", "Tensor", TORCH), ("cupy", "ndarray", _CuPy()), ("jax", "Array", _Jax()))
+
+
+def framework_of(array: Any) -> Framework:
+    if isinstance(array, np.ndarray):
+        return NUMPY
+    for module, class_name, framework in _KNOWN:
+        if module in sys.modules and isinstance(
+            array, getattr(sys.modules[module], class_name, ())
+        ):
+            return framework
+    return DLPACK if hasattr(array, "__dlpack__") else NUMPY
+
+
+def result_framework(operands: Iterable[Any]) -> Framework:
+    """That of the first torch, CuPy or JAX operand, or else NumPy."""
+    for operand in operands:
+        framework = framework_of(operand)
+        if framework is not NUMPY and framework is not DLPACK:
+            return framework
+    return NUMPY

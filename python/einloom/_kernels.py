@@ -1,0 +1,106 @@
+"""Makes kernels from signatures, and remembers the recent ones."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from . import _einloom as native
+from ._arguments import Equation, Options
+from ._call import Call
+
+T = TypeVar("T")
+
+# A kernel takes a few kilobytes for each operand, so few of the large ones are kept.
+FEW_OPERANDS = 16
+_SMALL_ENTRIES = 1024
+_LARGE_ENTRIES = 16
+
+
+def remembered(function: Callable[..., T]) -> tuple[Callable[..., T], Callable[..., T]]:
+    """Two caches of `function`, to be indexed by `len(operands) > FEW_OPERANDS`."""
+    return (
+        functools.lru_cache(_SMALL_ENTRIES)(function),
+        functools.lru_cache(_LARGE_ENTRIES)(function),
+    )
+
+
+def _is_column_major(spec: native.Spec) -> bool:
+    expected = 1
+    for extent, stride in zip(spec.shape, spec.strides, strict=True):
+        if extent > 1 and stride != expected:
+            return 0 in spec.shape
+        expected *= extent
+    return True
+
+
+def bind(
+    plan: native.NetworkPlan, signature: bytes, precision: str, order: str | None = None
+) -> native.Kernel:
+    """A kernel that follows `plan` on arrays with this signature."""
+    inputs, output = native.read_signature(signature)
+    if order == "A":
+        order = "F" if all(map(_is_column_major, inputs)) else "C"
+    return native.Kernel(plan, inputs, output or plan.result_spec(inputs, order or "C"), precision)
+
+
+@functools.lru_cache(_LARGE_ENTRIES)
+def _search(
+    equation: Equation, shapes: tuple[tuple[int, ...], ...], options: Options, torch_rules: bool
+) -> native.NetworkPlan:
+    """Remembered, so that new strides or another number of threads do not cost a new search."""
+    assert options.dtype is not None
+    network = native.network(equation, shapes, torch_rules)
+    return native.search(network, options.dtype, options.optimize, options.memory_limit)
+
+
+def make(
+    equation: Equation, signature: bytes, options: Options, torch_rules: bool = False
+) -> native.Kernel:
+    """`options.dtype` has been settled."""
+    shapes = tuple(spec.shape for spec in native.read_signature(signature)[0])
+    plan = _search(equation, shapes, options, torch_rules)
+    return bind(plan, signature, options.precision, options.order)
+
+
+def signature_of(inputs: Sequence[native.Spec], output: native.Spec | None) -> bytes:
+    signature = native.signature(tuple(inputs), output)
+    assert signature is not None
+    return signature
+
+
+def run(
+    kernel: native.Kernel,
+    call: Call,
+    alpha: Any = 1,
+    beta: Any = 0,
+    slices: Sequence[range] | None = None,
+    listener: Callable[[float], object] | None = None,
+) -> Any:
+    """The rest of a call whose type has been settled."""
+    kernel.require_memory()
+    output = call.output(kernel.output)
+    if call.sign < 0:
+        alpha = -alpha
+    kernel.run(tuple(call.inputs), output, alpha, beta, call.stream, slices, listener)
+    return call.finish()
+
+
+_MAKE = remembered(make)
+
+
+def contract(
+    equation: Equation,
+    call: Call,
+    options: Options,
+    alpha: Any = 1,
+    beta: Any = 0,
+    torch_rules: bool = False,
+) -> Any:
+    """An einsum of any arrays, always into memory other than theirs or into `out`."""
+    dtype = call.settle(options.dtype, options.casting, beta)
+    signature = signature_of(call.inputs, call.target)
+    options = Options(dtype, *options[1:])
+    kernel = _MAKE[len(call.inputs) > FEW_OPERANDS](equation, signature, options, torch_rules)
+    return run(kernel, call, alpha, beta)

@@ -1,0 +1,295 @@
+"""Plans: a path and slices, fixed once and run many times."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from . import _arguments, _kernels, _types
+from . import _einloom as native
+from ._arguments import Equation, Options
+from ._call import Call
+from ._einsum import Optimize, Precision
+from ._frameworks import TORCH, framework_of, result_framework
+from ._progress import Listener, listening
+
+Shape = tuple[int, ...]
+
+# Raise it whenever `_Recipe`, or the numbering of labels or of slices, changes its meaning.
+_FORMAT = 1
+# Kernels that a plan keeps, for operands of different strides.
+_KERNELS = 8
+
+
+class _Recipe(NamedTuple):
+    """All that it takes to make the same plan again, anywhere, with no search."""
+
+    equation: Equation
+    shapes: tuple[Shape, ...]
+    dtype: str
+    device: str
+    precision: str
+    memory_limit: int | None
+    torch_rules: bool
+    path: list[list[int]]
+    cuts: list[tuple[int, int]]
+
+
+class Plan:
+    """An einsum with its shapes, type, path and slices fixed. `einloom.plan` makes one.
+
+    Call it on operands of any strides, from any number of threads. It can be pickled, and printing
+    it shows its steps.
+    """
+
+    __module__ = "einloom"
+
+    def __init__(self) -> None:
+        raise TypeError("a Plan is made by einloom.plan")
+
+    def _start(self, recipe: _Recipe, steps: native.NetworkPlan, specs: list[native.Spec]) -> None:
+        self._recipe = recipe
+        self._steps = steps
+        self._specs = specs
+        bind = functools.partial(_kernels.bind, steps, precision=recipe.precision)
+        self._kernel = functools.lru_cache(_KERNELS)(bind)
+
+    def _planned_kernel(self) -> native.Kernel:
+        return self._kernel(_kernels.signature_of(self._specs, None))
+
+    @property
+    def path(self) -> list[tuple[int, ...]]:
+        """The pairs of positions to contract, as opt_einsum lists them."""
+        return [tuple(step) for step in self._recipe.path]
+
+    @property
+    def flops(self) -> float:
+        """Twice the multiply-adds, over all slices."""
+        return self._steps.flops
+
+    @property
+    def peak_bytes(self) -> int:
+        """The memory of one run, beyond operands like the planned ones and the result."""
+        return self._planned_kernel().peak_bytes
+
+    @property
+    def num_slices(self) -> int:
+        """How many independent parts `memory_limit` has split the work into."""
+        return self._steps.num_slices
+
+    def __call__(
+        self,
+        *operands: Any,
+        out: Any = None,
+        slices: int | slice | Iterable[int] | None = None,
+        executor: Any = None,
+        comm: Any = None,
+        progress: bool | Listener = False,
+    ) -> Any:
+        """Runs the plan.
+
+        Args:
+            operands: Of the planned shapes, and of types that the planned type holds.
+            out: Receives the result, and is returned.
+            slices: Sums only these of ``range(num_slices)``. Results for sets that cover each
+                slice once add up to the whole.
+            executor: A `concurrent.futures` executor or a Dask client, to share the slices among
+                its workers.
+            comm: An mpi4py communicator, to share the slices among its ranks. All of them call
+                with the same operands, and all get the result.
+            progress: True draws a bar on standard error. A function is called with the fraction
+                done, and stops the work if it raises.
+        """
+        recipe = self._recipe
+        if len(operands) != len(recipe.shapes):
+            raise ValueError(f"plan: it takes {len(recipe.shapes)} operands, not {len(operands)}")
+        if executor is not None and comm is not None:
+            raise ValueError("plan: give an executor or a communicator, not both")
+        ranges = None if slices is None else _ranges(slices, self.num_slices)
+        with listening(progress, "contracting") as listener:
+            if executor is not None or comm is not None:
+                from . import _distribute
+
+                return _distribute.run(self, operands, out, ranges, executor, comm, listener)
+            if out is None and ranges is None and any(map(_needs_gradient, operands)):
+                return self._record(operands)
+            return self._run(operands, out, ranges, listener)
+
+    def _check_shapes(self, shapes: Iterable[Sequence[int]]) -> None:
+        for index, (shape, planned) in enumerate(zip(shapes, self._recipe.shapes, strict=True)):
+            if shape != planned:
+                raise ValueError(
+                    f"plan: operand {index} has shape {tuple(shape)} but the plan is for {planned}"
+                )
+
+    def _begin(self, operands: Sequence[Any], out: Any) -> Call:
+        call = Call("plan", operands, out, may_be_lazy=True)
+        self._check_shapes(array.shape for array in call.inputs)
+        call.settle(self._recipe.dtype)
+        return call
+
+    def _run(
+        self,
+        operands: Sequence[Any],
+        out: Any,
+        ranges: Sequence[range] | None,
+        listener: Listener | None,
+    ) -> Any:
+        call = self._begin(operands, out)
+        kernel = self._kernel(_kernels.signature_of(call.inputs, call.target))
+        return _kernels.run(kernel, call, slices=ranges, listener=listener)
+
+    def _record(self, operands: Sequence[Any]) -> Any:
+        from . import _torch
+
+        self._check_shapes(getattr(operand, "shape", ()) for operand in operands)
+        recipe = self._recipe
+        path = tuple(self.path)
+        options = Options(recipe.dtype, None, "safe", path, recipe.precision, recipe.memory_limit)
+        return _torch.einsum(recipe.equation, operands, options, 1)
+
+    def __str__(self) -> str:
+        return str(self._planned_kernel())
+
+    def __repr__(self) -> str:
+        return (
+            f"<einloom.Plan: {len(self._recipe.shapes)} operands, {self._recipe.dtype}, "
+            f"{self.flops:.3g} flops, {self.num_slices} slices>"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": _FORMAT, **self._recipe._asdict()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("format") != _FORMAT:
+            raise ValueError(
+                f"plan: this pickle has format {state.get('format')!r}, "
+                f"but einloom {native.version} reads format {_FORMAT}"
+            )
+        r = _Recipe(*(state[field] for field in _Recipe._fields))
+        network = native.network(r.equation, r.shapes, r.torch_rules)
+        steps = native.rebuild(network, r.dtype, r.path, r.cuts, r.memory_limit)
+        self._start(r, steps, [native.Spec(r.dtype, shape, r.device) for shape in r.shapes])
+
+
+def _needs_gradient(operand: Any) -> bool:
+    return framework_of(operand) is TORCH and bool(operand.requires_grad)
+
+
+def _ranges(slices: Any, count: int) -> list[range]:
+    """Rising ranges of existing slices."""
+    if isinstance(slices, slice):
+        slices = range(count)[slices]
+    if isinstance(slices, range):
+        for end in (slices[0], slices[-1]) if slices else ():
+            _arguments.integer(end, "plan: a slice", count)
+        rising = slices if slices.step > 0 else slices[::-1]
+        return [range(rising[0], rising[-1] + 1, min(rising.step, count))] if rising else []
+    listed = slices if hasattr(slices, "__iter__") else [slices]
+    ranges: list[range] = []
+    for number in sorted(_arguments.integer(each, "plan: a slice", count) for each in listed):
+        if ranges and number < ranges[-1].stop:
+            raise ValueError(f"plan: slice {number} is given twice")
+        start = ranges.pop().start if ranges and number == ranges[-1].stop else number
+        ranges.append(range(start, number + 1))
+    return ranges
+
+
+def _is_shape(operand: Any) -> bool:
+    return isinstance(operand, (tuple, list)) and all(
+        hasattr(entry, "__index__") and not getattr(entry, "shape", ()) for entry in operand
+    )
+
+
+def _describe(
+    operation: str, operands: Sequence[Any], dtype: str | None, device: str | None, shapes: bool
+) -> tuple[list[native.Spec], str]:
+    """A description of each array or shape, with nothing kept alive, and the type to compute in."""
+    arrays = {
+        index: operand.detach() if _needs_gradient(operand) else operand
+        for index, operand in enumerate(operands)
+        if not (shapes and _is_shape(operand))
+    }
+    specs = {}
+    if arrays:
+        call = Call(operation, list(arrays.values()), None, may_be_lazy=True)
+        described, _ = native.read_signature(_kernels.signature_of(call.inputs, None))
+        specs = dict(zip(arrays, described, strict=True))
+        dtype = _types.settle(operation, [spec.dtype for spec in described], None, dtype, "safe")
+        if device is not None and native.Spec(dtype, (), device).device != call.device:
+            raise ValueError(f"{operation}: device is {device} but the arrays are on {call.device}")
+        device = call.device
+    dtype = dtype or "float64"
+    return [
+        specs.get(index) or native.Spec(dtype, operand, device or "cpu")
+        for index, operand in enumerate(operands)
+    ], dtype
+
+
+def plan(
+    equation: Any,
+    /,
+    *arrays_or_shapes: Any,
+    optimize: Optimize = True,
+    memory_limit: int | None = None,
+    search_seconds: float | None = None,
+    dtype: Any = None,
+    device: Any = None,
+    precision: Precision = "standard",
+    progress: bool | Listener = False,
+) -> Plan:
+    """Finds the order of an einsum's steps, and slices it to fit a memory limit.
+
+    Args:
+        equation: As for `einsum`.
+        arrays_or_shapes: A tuple or list of integers is a shape. The plan keeps no array.
+        optimize: As for `einsum`.
+        memory_limit: Bytes for everything but the operands and the result.
+        search_seconds: Searches for this long. Without it the search is counted in steps, and
+            finds the same path every time.
+        dtype: The type to compute in: by default the arrays' promoted type, or else float64.
+        device: "cpu", "cuda" or "cuda:1": by default the arrays' device, or else the CPU.
+        precision: As for `einsum`.
+        progress: True draws a bar during a long search. A function is called with the fraction.
+
+    Raises:
+        ValueError: The equation, a shape or the path is wrong, or the limit cannot be met.
+    """
+    equation, operands = _arguments.split(equation, arrays_or_shapes)
+    options = _arguments.options(dtype, None, "safe", optimize, precision, memory_limit)
+    if search_seconds is not None and not 0 <= search_seconds < math.inf:
+        raise ValueError(f"plan: search_seconds is {search_seconds!r}, not a length of time")
+    where = None if device is None else str(device)
+    specs, dtype = _describe("plan", operands, options.dtype, where, shapes=True)
+    shapes = tuple(spec.shape for spec in specs)
+    torch_rules = result_framework(operands) is TORCH
+    network = native.network(equation, shapes, torch_rules)
+    limit = options.memory_limit
+    with listening(progress, "searching") as listener:
+        steps = native.search(network, dtype, options.optimize, limit, search_seconds, listener)
+
+    made = Plan.__new__(Plan)
+    settings = (dtype, specs[0].device, precision, limit, torch_rules)
+    made._start(_Recipe(equation, shapes, *settings, steps.path, steps.cuts), steps, specs)
+    made._planned_kernel()  # Whatever is wrong with the types or the device is refused now.
+    return made
+
+
+def einsum_path(
+    equation: Any, /, *operands: Any, optimize: Optimize = True
+) -> tuple[list[Any], str]:
+    """Finds the order of an einsum's steps, as `numpy.einsum_path` does.
+
+    Returns:
+        The path, as ``["einsum_path", (0, 1), ...]``, which `einsum` and `numpy.einsum` take for
+        `optimize`; and a description of its steps.
+    """
+    equation, operands = _arguments.split(equation, operands)
+    options = _arguments.options(None, None, "safe", optimize, "standard", None)
+    specs, dtype = _describe("einsum_path", operands, None, None, shapes=False)
+    torch_rules = result_framework(operands) is TORCH
+    network = native.network(equation, [spec.shape for spec in specs], torch_rules)
+    steps = native.search(network, dtype, options.optimize, None)
+    return ["einsum_path", *map(tuple, steps.path)], str(steps)

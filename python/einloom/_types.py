@@ -1,0 +1,61 @@
+"""Element types, by the names that NumPy and PyTorch share, and NumPy's rules for them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _einloom as native
+
+SMALL_FLOATS = ("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
+_CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
+
+
+def name_of(dtype: Any) -> str:
+    """The name of a NumPy or PyTorch type, or of anything that NumPy takes for one."""
+    if isinstance(dtype, str) and dtype in native.kinds:
+        return dtype
+    if type(dtype).__module__ == "torch":
+        name = str(dtype).removeprefix("torch.")
+    else:
+        dtype = np.dtype(dtype)
+        name = {"g": "long double", "G": "complex long double"}.get(dtype.char, dtype.name)
+    if name not in native.kinds:
+        raise TypeError(f"the type {name} is not supported")
+    return name
+
+
+def holds(wide: str, narrow: str) -> bool:
+    """Whether NumPy calls the cast from `narrow` to `wide` safe."""
+    return wide == narrow or native.promote((wide, narrow)) == wide
+
+
+def _require_cast(operation: str, what: str, source: str, target: str, casting: str) -> None:
+    allowed = (
+        source == target
+        or casting == "unsafe"
+        or (casting == "safe" and holds(target, source))
+        or (casting == "same_kind" and native.kinds[source] <= native.kinds[target])
+    )
+    if not allowed:
+        raise TypeError(
+            f"{operation}: {what} cannot be cast from {source} to {target} "
+            f"under the rule {casting!r}"
+        )
+
+
+def settle(
+    operation: str, inputs: Sequence[str], out: str | None, dtype: str | None, casting: str
+) -> str:
+    """The type to compute in. As in NumPy, `out` takes part in promotion."""
+    if casting not in _CASTINGS:
+        raise ValueError(f"{operation}: casting is {casting!r}, not one of {', '.join(_CASTINGS)}")
+    dtype = dtype or native.promote([*inputs, out] if out else inputs)
+    for index, source in enumerate(inputs):
+        if source != dtype:
+            _require_cast(operation, f"operand {index}", source, dtype, casting)
+    if out:
+        _require_cast(operation, "the result", dtype, out, casting)
+    return dtype

@@ -1,0 +1,192 @@
+// Other libraries' memory in, and the pool's memory out.
+
+#include "binding.hpp"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+#include "core/checked.hpp"
+#include "core/dtypes.hpp"
+#include "core/names.hpp"
+#include "cuda/cuda.hpp"
+#include "gil.hpp"
+#include "memory/cache.hpp"
+
+namespace einloom::python {
+namespace {
+
+using detail::fail;
+using namespace nb::literals;
+
+nb::dlpack::dtype dlpack_type(DType dtype) {
+  // DLPack's DLDataTypeCode, of which older versions of nanobind name only some.
+  enum Code : std::uint8_t {
+    int_code = 0,
+    uint_code = 1,
+    float_code = 2,
+    bfloat_code = 4,
+    complex_code = 5,
+    bool_code = 6,
+    e4m3fn_code = 10,
+    e5m2_code = 12,
+  };
+  const auto code = [dtype] {
+    if (dtype == DType::bf16) return bfloat_code;
+    if (dtype == DType::f8e4m3) return e4m3fn_code;
+    if (dtype == DType::f8e5m2) return e5m2_code;
+    constexpr Code by_kind[] = {bool_code, uint_code, int_code, float_code, complex_code};
+    return by_kind[static_cast<int>(detail::kind_of(dtype))];
+  };
+  return {code(), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+}
+
+DType from_dlpack_type(nb::dlpack::dtype type) {
+  for (const DType dtype : detail::all_dtypes) {
+    if (dlpack_type(dtype) == type) return dtype;
+  }
+  fail<TypeError>("DLPack type code ", +type.code, " with ", +type.bits, " bits and ", type.lanes,
+                  " lanes is not supported");
+}
+
+Device from_dlpack_device(int type, int index) {
+  switch (type) {
+    case nb::device::cpu::value:
+    case nb::device::cuda_host::value: return Device::cpu();
+    case nb::device::cuda::value:
+    case nb::device::cuda_managed::value: return Device::cuda(index);
+    default: fail("DLPack device type ", type, " is not supported");
+  }
+}
+
+/// Consumes the capsule. Its deleter runs when the last copy of the Array has gone.
+template <class Tensor>
+std::optional<Array> consume(nb::handle capsule, bool conjugate) {
+  Tensor tensor;
+  if (!nb::try_cast(capsule, tensor, false)) return std::nullopt;
+  Layout layout(tensor.shape_ptr(), tensor.stride_ptr(), tensor.ndim());
+  Array array{{from_dlpack_type(tensor.dtype()), std::move(layout)}};
+  array.op = conjugate ? Op::conj : Op::identity;
+  array.device = from_dlpack_device(tensor.device_type(), tensor.device_id());
+  array.data = const_cast<void*>(tensor.data());
+  array.is_writable = !Tensor::ReadOnly;
+  if (array.layout.size() != 0) {
+    const std::size_t alignment = size_of(detail::real_type(array.dtype));
+    if (array.data == nullptr) fail("it has no memory");
+    if (reinterpret_cast<std::uintptr_t>(array.data) % alignment != 0) {
+      fail("its ", name_of(array.dtype), " elements are not aligned to ", alignment, " bytes");
+    }
+  }
+  array.owner = std::make_shared<Tensor>(std::move(tensor));
+  return array;
+}
+
+Array from_dlpack(nb::handle capsule, bool conjugate) {
+  if (auto array = consume<nb::ndarray<>>(capsule, conjugate)) return *array;
+  if (auto array = consume<nb::ndarray<nb::ro>>(capsule, conjugate)) return *array;
+  fail<TypeError>("its __dlpack__ gave no usable capsule");
+}
+
+std::optional<Array> from_numpy(nb::handle object) {
+  const std::optional<Ndarray> found = inspect_ndarray(object);
+  if (!found) return std::nullopt;
+  Strides strides;
+  for (int axis = 0; axis < found->rank; ++axis) strides.push_back(found->stride(axis));
+  Array array{{found->dtype, Layout(Shape(found->shape, found->shape + found->rank), strides)}};
+  array.device = Device::cpu();
+  array.data = found->data;
+  array.is_writable = found->is_writable;
+  array.owner = std::make_shared<nb::object>(nb::borrow(object));
+  return array;
+}
+
+/// `spec` has a dense layout.
+Array rent(const EinsumOperand& spec, const Stream& stream) {
+  const auto count = static_cast<std::size_t>(std::max<std::int64_t>(spec.layout.size(), 1));
+  detail::StoragePtr lease =
+      detail::rent_bytes(*spec.device, detail::saturating_mul(count, size_of(spec.dtype)), stream);
+  void* data = lease->data;
+  return {spec, data, true, std::make_shared<detail::StoragePtr>(std::move(lease))};
+}
+
+nb::ndarray<> to_dlpack(nb::pointer_and_handle<Array> self) {
+  const Array& array = *self.p;
+  const Layout& layout = array.layout;
+  const std::vector<std::size_t> shape(layout.shape().begin(), layout.shape().end());
+  const int type = array.device->is_cuda() ? nb::device::cuda::value : nb::device::cpu::value;
+  return {array.data,
+          shape.size(),
+          shape.data(),
+          self.h,
+          layout.strides().data(),
+          dlpack_type(array.dtype),
+          type,
+          array.device->index};
+}
+
+}  // namespace
+
+const void* input_data(nb::handle array) {
+  const std::optional<Ndarray> found = inspect_ndarray(array);
+  return found ? found->data : nb::cast<const Array&>(array).data;
+}
+
+void* output_data(nb::handle array, std::string_view operation) {
+  const std::optional<Ndarray> found = inspect_ndarray(array);
+  if (!(found ? found->is_writable : nb::cast<const Array&>(array).is_writable)) {
+    fail(operation, ": out is read-only");
+  }
+  return const_cast<void*>(input_data(array));
+}
+
+void bind_arrays(nb::module_& module) {
+  nb::class_<Stream>(module, "Stream")
+      .def(
+          "__init__",
+          [](Stream* self, std::string_view name, std::uintptr_t handle) {
+            const Device device = detail::parse_device(name, "stream");
+            if (device.is_cuda()) detail::cuda::require_device("einloom", device.index);
+            // NOLINTNEXTLINE(performance-no-int-to-ptr): frameworks give streams as integers
+            void* native = reinterpret_cast<void*>(handle);
+            new (self) Stream(handle != 0 ? Stream::from_cuda(native, device.index)
+                                          : Stream::default_for(device));
+          },
+          "device"_a, "handle"_a = 0)
+      .def("synchronize", [](const Stream& self) {
+        const Unlocked unlocked;
+        self.synchronize();
+      });
+
+  nb::class_<EinsumOperand>(module, "Spec")
+      .def(
+          "__init__",
+          [](EinsumOperand* self, std::string_view dtype, nb::handle shape,
+             std::string_view device) {
+            EinsumOperand spec(to_dtype(dtype), Layout(to_shape(shape)));
+            spec.device = detail::parse_device(device, "plan");
+            new (self) EinsumOperand(std::move(spec));
+          },
+          "dtype"_a, "shape"_a, "device"_a)
+      .def_prop_ro("dtype", [](const EinsumOperand& self) { return name_of(self.dtype); })
+      .def_prop_ro("itemsize", [](const EinsumOperand& self) { return size_of(self.dtype); })
+      .def_prop_ro("shape", [](const EinsumOperand& self) { return to_tuple(self.layout.shape()); })
+      .def_prop_ro("strides",
+                   [](const EinsumOperand& self) { return to_tuple(self.layout.strides()); })
+      .def_prop_ro("device", [](const EinsumOperand& self) { return to_string(*self.device); })
+      .def_prop_ro("conjugate", [](const EinsumOperand& self) { return self.op == Op::conj; });
+
+  nb::class_<Array, EinsumOperand>(module, "Array")
+      .def_ro("writable", &Array::is_writable)
+      .def("to_dlpack", to_dlpack, nb::rv_policy::reference);
+  module.def("from_numpy", from_numpy);
+  module.def("from_dlpack", from_dlpack, "capsule"_a, "conjugate"_a = false);
+  module.def("rent", rent);
+}
+
+}  // namespace einloom::python

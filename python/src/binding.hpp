@@ -1,0 +1,79 @@
+#pragma once
+
+// What the files of the native module share. The module is private to the package, which checks
+// and explains its users' arguments before they get here.
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include <einloom/dtype.hpp>
+#include <einloom/einsum.hpp>
+#include <einloom/layout.hpp>
+#include <einloom/scalar.hpp>
+
+namespace einloom::python {
+
+namespace nb = nanobind;
+
+// module.cpp
+
+/// Element types go by the names that NumPy and PyTorch share, such as "float32".
+const char* name_of(DType dtype);
+std::optional<DType> find_dtype(std::string_view name);
+/// Throws `TypeError` for an unknown name.
+DType to_dtype(std::string_view name);
+Shape to_shape(nb::handle integers);
+nb::tuple to_tuple(const Shape& shape);
+/// Throws `TypeError`, opening with `what`, unless it is a number.
+Scalar to_scalar(nb::handle number, std::string_view what);
+
+// numpy.cpp
+
+/// A NumPy array that can be read where it is. It is valid for as long as the array is unchanged.
+struct Ndarray {
+  void* data = nullptr;
+  DType dtype{};
+  int rank = 0;
+  const std::intptr_t* shape = nullptr;
+  const std::intptr_t* byte_strides = nullptr;
+  int log2_element_size = 0;
+  bool is_writable = false;
+
+  std::int64_t stride(int axis) const {
+    return shape[axis] > 1 ? byte_strides[axis] >> log2_element_size : 0;
+  }
+};
+
+/// Empty for anything else, and for an array that is of an unknown type, byte-swapped, misaligned,
+/// or strided by a fraction of an element.
+std::optional<Ndarray> inspect_ndarray(nb::handle object);
+/// With a dense layout, uninitialised. A large one is from the pool.
+nb::object new_ndarray(DType dtype, const Layout& layout);
+/// As NumPy returns results: a scalar in place of an array of rank 0.
+nb::object as_numpy_result(nb::object array);
+void bind_numpy(nb::module_& module);
+
+// array.cpp
+
+/// Anybody's memory, kept alive.
+struct Array : EinsumOperand {
+  void* data = nullptr;  ///< the element at index zero
+  bool is_writable = false;
+  std::shared_ptr<const void> owner;
+};
+
+/// The data of an `Array`, or of a NumPy array that `inspect_ndarray` accepts.
+const void* input_data(nb::handle array);
+/// Throws `InvalidArgument` if it is read-only.
+void* output_data(nb::handle array, std::string_view operation);
+void bind_arrays(nb::module_& module);
+
+// einsum.cpp
+
+void bind_einsum(nb::module_& module);
+
+}  // namespace einloom::python

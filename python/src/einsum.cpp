@@ -1,0 +1,289 @@
+// An einsum in its three stages: a Network (labels and extents), a NetworkPlan (path and slices),
+// and a Kernel (engines for given types and strides).
+
+#include "binding.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <array>
+#include <bit>
+#include <cstring>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <einloom/runtime.hpp>
+
+#include "core/message.hpp"
+#include "core/names.hpp"
+#include "einsum/equation.hpp"
+#include "einsum/layouts.hpp"
+#include "einsum/network_plan.hpp"
+#include "gil.hpp"
+#include "ops/einsum_executable.hpp"
+#include "ops/settings.hpp"
+
+namespace einloom::python {
+namespace {
+
+using detail::Network;
+using detail::NetworkPlan;
+using namespace nb::literals;
+
+using Cuts = std::vector<std::pair<detail::LabelId, std::int64_t>>;
+
+// Shorter work keeps the GIL: getting it back from a busy thread can take milliseconds.
+constexpr double shortest_unlocked_seconds = 10e-6;
+
+// A signature is all that a Kernel depends on in its operands, as bytes: a key that is quick to
+// make and to hash. It holds the number of threads, then for each array a Heading, extents and
+// strides.
+struct Heading {
+  std::uint8_t dtype;
+  std::uint8_t rank;
+  bool is_conjugate;
+  std::uint8_t device_type;
+  std::uint16_t is_output;
+  std::uint16_t device_index;
+};
+
+bool append_signature(std::vector<std::int64_t>& words, nb::handle object, bool is_output) {
+  const auto heading = [&](DType dtype, std::size_t rank, Op op, Device device) {
+    words.push_back(std::bit_cast<std::int64_t>(
+        Heading{static_cast<std::uint8_t>(dtype), static_cast<std::uint8_t>(rank), op == Op::conj,
+                static_cast<std::uint8_t>(device.type), is_output,
+                static_cast<std::uint16_t>(device.index)}));
+  };
+  if (const std::optional<Ndarray> array = inspect_ndarray(object)) {
+    heading(array->dtype, array->rank, Op::identity, Device::cpu());
+    for (int axis = 0; axis < array->rank; ++axis) words.push_back(array->shape[axis]);
+    for (int axis = 0; axis < array->rank; ++axis) words.push_back(array->stride(axis));
+    return true;
+  }
+  if (!nb::isinstance<EinsumOperand>(object)) return false;
+  const auto& spec = nb::cast<const EinsumOperand&>(object);
+  heading(spec.dtype, spec.layout.rank(), spec.op, *spec.device);
+  for (const std::int64_t extent : spec.layout.shape()) words.push_back(extent);
+  for (const std::int64_t stride : spec.layout.strides()) words.push_back(stride);
+  return true;
+}
+
+std::optional<nb::bytes> signature(const nb::tuple& operands, nb::handle out) {
+  static thread_local std::vector<std::int64_t> buffer;
+  std::vector<std::int64_t>& words = buffer;
+  words.assign(1, get_num_threads());
+  for (const nb::handle operand : operands) {
+    if (!append_signature(words, operand, false)) return std::nullopt;
+  }
+  if (!out.is_none() && !append_signature(words, out, true)) return std::nullopt;
+  return nb::bytes(words.data(), words.size() * sizeof(std::int64_t));
+}
+
+std::pair<std::vector<EinsumOperand>, std::optional<EinsumOperand>> read_signature(
+    const nb::bytes& bytes) {
+  std::vector<std::int64_t> words(bytes.size() / sizeof(std::int64_t));
+  std::memcpy(words.data(), bytes.data(), words.size() * sizeof(std::int64_t));
+  std::vector<EinsumOperand> inputs;
+  std::optional<EinsumOperand> output;
+  for (std::size_t at = 1; at < words.size();) {
+    const auto heading = std::bit_cast<Heading>(words[at++]);
+    const std::int64_t* extents = words.data() + at;
+    EinsumOperand spec(DType{heading.dtype}, Layout(extents, extents + heading.rank, heading.rank),
+                       heading.is_conjugate ? Op::conj : Op::identity);
+    spec.device = Device{DeviceType{heading.device_type}, heading.device_index};
+    at += std::size_t{2} * heading.rank;
+    if (heading.is_output != 0) {
+      output = std::move(spec);
+    } else {
+      inputs.push_back(std::move(spec));
+    }
+  }
+  return {std::move(inputs), std::move(output)};
+}
+
+/// `equation` is text, or a pair of the inputs' sublists and the output's or None.
+Network make_network(nb::handle equation, nb::handle shapes, bool may_sum_ellipsis) {
+  detail::Equation parsed;
+  if (PyUnicode_Check(equation.ptr())) {
+    Py_ssize_t size = 0;
+    const char* text = PyUnicode_AsUTF8AndSize(equation.ptr(), &size);
+    if (text == nullptr) throw nb::python_error();
+    parsed = detail::parse_equation({text, static_cast<std::size_t>(size)});
+  } else {
+    parsed = detail::make_equation({nb::cast<decltype(Sublists::inputs)>(equation[0]),
+                                    nb::cast<decltype(Sublists::output)>(equation[1])});
+  }
+  parsed.may_sum_ellipsis = may_sum_ellipsis;
+  std::vector<Shape> extents;
+  for (const nb::handle shape : shapes) extents.push_back(to_shape(shape));
+  return detail::make_network(parsed, std::move(extents));
+}
+
+/// Python's handle on a plan, which kernels share.
+struct SharedPlan {
+  explicit SharedPlan(NetworkPlan made)
+      : plan(std::make_shared<const NetworkPlan>(std::move(made))) {}
+  std::shared_ptr<const NetworkPlan> plan;
+};
+
+/// `optimize` is the name of a search, or a path.
+SharedPlan search(const Network& network, std::string_view dtype, nb::handle optimize,
+                  std::optional<std::size_t> memory_limit, std::optional<double> seconds,
+                  nb::handle listener) {
+  PathOptions options{.memory_limit = memory_limit, .search_seconds = seconds};
+  if (!PyUnicode_Check(optimize.ptr())) {
+    options.path = nb::cast<Path>(optimize);
+  } else if (const auto name = nb::cast<std::string_view>(optimize); name != "auto") {
+    options.optimize = name == "greedy"    ? Optimize::greedy
+                       : name == "optimal" ? Optimize::optimal
+                                           : Optimize::none;
+  }
+  const Unlocked unlocked;
+  options.progress = unlocked.progress(listener);
+  return SharedPlan(detail::plan_network(network, to_dtype(dtype), options,
+                                         detail::search_threads(get_num_threads())));
+}
+
+SharedPlan rebuild(const Network& network, std::string_view dtype, const Path& path,
+                   const Cuts& cuts, std::optional<std::size_t> memory_limit) {
+  std::vector<detail::SlicedLabel> sliced;
+  for (const auto& [label, parts] : cuts) sliced.push_back({label, parts});
+  return SharedPlan(detail::rebuild_plan(network, path, sliced, to_dtype(dtype), memory_limit));
+}
+
+/// A new result, in order C, F or K.
+EinsumOperand result_spec(const SharedPlan& self, const std::vector<EinsumOperand>& inputs,
+                          char order) {
+  const NetworkPlan& plan = *self.plan;
+  EinsumOperand result(plan.dtype, Layout(plan.network.output_shape()));
+  result.device = inputs.at(0).device;
+  if (order == 'F') result.layout = Layout::column_major(result.layout.shape());
+  if (order == 'K') {
+    std::vector<Layout> layouts;
+    layouts.reserve(inputs.size());
+    for (const EinsumOperand& input : inputs) layouts.push_back(input.layout);
+    result.layout = detail::best_output_layout(plan, layouts);
+  }
+  return result;
+}
+
+/// Runs operands that have the signature that it was made for, which it does not check.
+class Kernel {
+ public:
+  Kernel(const SharedPlan& plan, std::vector<EinsumOperand> inputs, const EinsumOperand& output,
+         std::string_view precision)
+      : executable_(plan.plan, std::move(inputs), output,
+                    detail::settings_for("einsum", {}, output.device),
+                    detail::parse_name<Precision>(precision, "einsum")),
+        is_brief_(executable_.estimated_seconds() < shortest_unlocked_seconds) {}
+
+  const detail::EinsumExecutable& executable() const { return executable_; }
+
+  /// The whole of `einsum`, for NumPy arrays.
+  nb::object einsum(const nb::tuple& operands, nb::handle out, nb::handle alpha,
+                    nb::handle beta) const {
+    detail::EinsumCall call = scalars(alpha, beta);
+    if (!out.is_none()) {
+      execute(call, operands, out, nb::none());
+      return nb::borrow(out);
+    }
+    if (!call.beta.is_zero()) detail::fail("einsum: beta scales out, but there is no out");
+    executable_.require_memory();
+    nb::object result = new_ndarray(executable_.output().dtype, executable_.output().layout);
+    execute(call, operands, result, nb::none());
+    return as_numpy_result(std::move(result));
+  }
+
+  void run(const nb::tuple& operands, nb::handle out, nb::handle alpha, nb::handle beta,
+           const Stream& stream, nb::handle slices, nb::handle listener) const {
+    detail::EinsumCall call = scalars(alpha, beta);
+    if (stream.device().is_cuda()) call.stream = &stream;
+    std::vector<SliceRange> ranges;
+    if (!slices.is_none()) {
+      for (const nb::handle range : slices) {
+        const auto part = [&](const char* name) {
+          return nb::cast<std::int64_t>(range.attr(name));
+        };
+        ranges.push_back({part("start"), part("stop"), part("step")});
+      }
+      call.slices = ranges;
+    }
+    execute(call, operands, out, listener);
+  }
+
+ private:
+  static detail::EinsumCall scalars(nb::handle alpha, nb::handle beta) {
+    return {.alpha = to_scalar(alpha, "einsum: alpha"), .beta = to_scalar(beta, "einsum: beta")};
+  }
+
+  void execute(detail::EinsumCall& call, const nb::tuple& operands, nb::handle out,
+               nb::handle listener) const {
+    std::array<const void*, 8> few{};
+    std::vector<const void*> many(operands.size() > few.size() ? operands.size() : 0);
+    const std::span inputs(many.empty() ? few.data() : many.data(), operands.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = input_data(operands[i]);
+    call.inputs = inputs;
+    call.output = output_data(out, "einsum");
+    if (is_brief_) return executable_.run(call);
+
+    const Unlocked unlocked;
+    const Progress progress = unlocked.progress(listener);
+    call.progress = &progress;
+    executable_.run(call);
+  }
+
+  detail::EinsumExecutable executable_;
+  bool is_brief_;
+};
+
+}  // namespace
+
+void bind_einsum(nb::module_& module) {
+  module.def("signature", signature, "operands"_a, "out"_a.none());
+  module.def("read_signature", read_signature);
+
+  nb::class_<Network>(module, "Network")
+      .def_ro("inputs", &Network::inputs)
+      .def_ro("output", &Network::output)
+      .def_ro("extents", &Network::extents)
+      .def_prop_ro("shape", [](const Network& self) { return to_tuple(self.output_shape()); })
+      .def("name", &Network::name);
+  module.def("network", make_network, "equation"_a, "shapes"_a, "may_sum_ellipsis"_a = false);
+
+  nb::class_<SharedPlan>(module, "NetworkPlan")
+      .def_prop_ro("path", [](const SharedPlan& self) { return self.plan->path; })
+      .def_prop_ro("flops", [](const SharedPlan& self) { return self.plan->flops; })
+      .def_prop_ro("num_slices", [](const SharedPlan& self) { return self.plan->num_slices; })
+      .def_prop_ro("cuts",
+                   [](const SharedPlan& self) {
+                     Cuts cuts;
+                     for (const auto& cut : self.plan->sliced) {
+                       cuts.emplace_back(cut.label, cut.parts);
+                     }
+                     return cuts;
+                   })
+      .def("result_spec", result_spec)
+      .def("__str__", [](const SharedPlan& self) { return detail::to_string(*self.plan); });
+  module.def("search", search, "network"_a, "dtype"_a, "optimize"_a, "memory_limit"_a.none(),
+             "seconds"_a = nb::none(), "listener"_a = nb::none());
+  module.def("rebuild", rebuild, "network"_a, "dtype"_a, "path"_a, "cuts"_a,
+             "memory_limit"_a.none());
+
+  nb::class_<Kernel>(module, "Kernel")
+      .def(nb::init<const SharedPlan&, std::vector<EinsumOperand>, const EinsumOperand&,
+                    std::string_view>())
+      .def_prop_ro("output", [](const Kernel& self) { return self.executable().output(); })
+      .def_prop_ro("peak_bytes", [](const Kernel& self) { return self.executable().peak_bytes(); })
+      .def("require_memory", [](const Kernel& self) { self.executable().require_memory(); })
+      .def("einsum", &Kernel::einsum, "operands"_a, "out"_a.none(), "alpha"_a.none(),
+           "beta"_a.none())
+      .def("run", &Kernel::run, "operands"_a, "out"_a, "alpha"_a.none(), "beta"_a.none(),
+           "stream"_a, "slices"_a = nb::none(), "listener"_a = nb::none())
+      .def("__str__", [](const Kernel& self) { return self.executable().describe(); });
+}
+
+}  // namespace einloom::python

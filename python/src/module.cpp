@@ -1,0 +1,233 @@
+// The module itself: conversions, errors, the element-wise operations and the process's settings.
+
+#include "binding.hpp"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <complex>
+#include <exception>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <einloom/operations.hpp>
+#include <einloom/pool.hpp>
+#include <einloom/runtime.hpp>
+
+#include "core/dtypes.hpp"
+#include "core/names.hpp"
+#include "gil.hpp"
+#include "memory/cache.hpp"
+
+namespace einloom::python {
+namespace {
+
+using detail::fail;
+
+constexpr std::pair<DType, const char*> dtype_names[] = {{DType::f64, "float64"},
+                                                         {DType::f32, "float32"},
+                                                         {DType::c128, "complex128"},
+                                                         {DType::c64, "complex64"},
+                                                         {DType::f16, "float16"},
+                                                         {DType::bf16, "bfloat16"},
+                                                         {DType::f8e4m3, "float8_e4m3fn"},
+                                                         {DType::f8e5m2, "float8_e5m2"},
+                                                         {DType::i64, "int64"},
+                                                         {DType::i32, "int32"},
+                                                         {DType::i16, "int16"},
+                                                         {DType::i8, "int8"},
+                                                         {DType::u64, "uint64"},
+                                                         {DType::u32, "uint32"},
+                                                         {DType::u16, "uint16"},
+                                                         {DType::u8, "uint8"},
+                                                         {DType::boolean, "bool"}};
+static_assert(std::size(dtype_names) == detail::all_dtypes.size());
+
+/// NumPy's `result_type`. Starting from the highest kind makes the order of the rest irrelevant.
+const char* promote(const std::vector<std::string_view>& names) {
+  std::vector<DType> dtypes(names.size());
+  std::ranges::transform(names, dtypes.begin(), to_dtype);
+  DType result = std::ranges::max(dtypes, {}, detail::kind_of);
+  for (const DType dtype : dtypes) result = detail::promote(result, dtype);
+  return name_of(result);
+}
+
+/// One array of an element-wise operation or a reduction, from (array, labels, operator, scalar).
+struct Term {
+  Term(nb::handle parts, std::string_view operation)
+      : operand(describe(parts, operation)),
+        data(nb::cast<const Array&>(parts[0]).data),
+        scale(to_scalar(nb::object(parts[3]), detail::concat(operation, ": a scalar"))) {}
+
+  static Operand describe(nb::handle parts, std::string_view operation) {
+    const auto& array = nb::cast<const Array&>(parts[0]);
+    const Op op = detail::parse_name<Op>(nb::cast<std::string>(parts[2]), operation);
+    Operand described(array.dtype, array.layout, to_shape(nb::object(parts[1])), op);
+    described.device = array.device;
+    return described;
+  }
+
+  Operand operand;
+  void* data;
+  Scalar scale;
+};
+
+/// On a GPU the work is only queued.
+PlanOptions on(const Stream& stream) {
+  return {.blocking = stream.device().is_cpu(), .stream = stream};
+}
+
+void reduce(nb::handle input, nb::handle output, std::string_view op, const Stream& stream) {
+  const Term a(input, "reduce");
+  const Term d(output, "reduce");
+  const Op fold = detail::parse_name<Op>(op, "reduce");
+  const Unlocked unlocked;
+  Reduction(a.operand, d.operand, fold, on(stream))
+      .execute(a.data, d.data, {.alpha = a.scale, .beta = d.scale});
+}
+
+void elementwise(nb::handle inputs, nb::handle output, const std::vector<std::string>& binary,
+                 bool groups_right, const Stream& stream) {
+  std::vector<Term> in;
+  for (const nb::handle input : inputs) in.emplace_back(input, "elementwise");
+  const Term d(output, "elementwise");
+  const auto op = [&](std::size_t i) {
+    return detail::parse_name<Op>(binary.at(i), "elementwise");
+  };
+  const Unlocked unlocked;
+  if (in.size() == 1) {
+    Permutation(in[0].operand, d.operand, on(stream))
+        .execute(in[0].data, d.data, {.alpha = in[0].scale});
+  } else if (in.size() == 2) {
+    ElementwiseBinary(in[0].operand, in[1].operand, d.operand, op(0), on(stream))
+        .execute(in[0].data, in[1].data, d.data, {.alpha = in[0].scale, .gamma = in[1].scale});
+  } else {
+    ElementwiseTrinary(in.at(0).operand, in[1].operand, in[2].operand, d.operand, op(0), op(1),
+                       groups_right ? Grouping::right : Grouping::left, on(stream))
+        .execute(in[0].data, in[1].data, in[2].data, d.data,
+                 {.alpha = in[0].scale, .beta = in[1].scale, .gamma = in[2].scale});
+  }
+}
+
+nb::dict describe_process() {
+  const Info found = info();
+  const PoolStats pool = detail::cache_stats();
+  nb::list gpus;
+  for (const Info::Gpu& gpu : found.gpus) {
+    nb::dict entry;
+    entry["name"] = gpu.name;
+    entry["memory_bytes"] = gpu.memory_bytes;
+    gpus.append(entry);
+  }
+  nb::dict facts;
+  facts["version"] = found.version;
+  facts["isa"] = found.isa;
+  facts["threads"] = found.threads;
+  facts["l1_bytes"] = found.l1_bytes;
+  facts["l2_bytes"] = found.l2_bytes;
+  facts["l3_bytes"] = found.l3_bytes;
+  facts["has_sleef"] = found.has_sleef;
+  facts["has_cuda"] = found.has_cuda;
+  facts["gpus"] = gpus;
+  facts["why_no_gpu"] = found.why_no_gpu;
+  facts["why_no_cublas"] = found.why_no_cublas;
+  facts["pool_bytes_in_use"] = pool.bytes_in_use;
+  facts["pool_idle_bytes"] = pool.idle_bytes;
+  return facts;
+}
+
+// nanobind has the right answer for the other types.
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const TypeError& error) {
+    PyErr_SetString(PyExc_TypeError, error.what());
+  } catch (const OutOfRange& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
+  }
+}
+
+}  // namespace
+
+const char* name_of(DType dtype) {
+  return std::ranges::find(dtype_names, dtype, &std::pair<DType, const char*>::first)->second;
+}
+
+std::optional<DType> find_dtype(std::string_view name) {
+  for (const auto& [dtype, known] : dtype_names) {
+    if (name == known) return dtype;
+  }
+  return std::nullopt;
+}
+
+DType to_dtype(std::string_view name) {
+  const std::optional<DType> dtype = find_dtype(name);
+  if (!dtype) fail<TypeError>("einloom: the type ", detail::quote(name), " is not supported");
+  return *dtype;
+}
+
+Shape to_shape(nb::handle integers) {
+  Shape shape;
+  for (const nb::handle integer : integers) {
+    std::int64_t value = 0;
+    if (!nb::try_cast(integer, value)) {
+      fail("einloom: ", nb::repr(integer).c_str(), " is not a 64-bit integer");
+    }
+    shape.push_back(value);
+  }
+  return shape;
+}
+
+nb::tuple to_tuple(const Shape& shape) {
+  nb::list entries;
+  for (const std::int64_t entry : shape) entries.append(entry);
+  return nb::tuple(entries);
+}
+
+Scalar to_scalar(nb::handle number, std::string_view what) {
+  // NumPy's integers have __index__, and so do arrays of any type, which then refuse.
+  if (const nb::object index =
+          nb::steal(PyIndex_Check(number.ptr()) != 0 ? PyNumber_Index(number.ptr()) : nullptr)) {
+    if (std::int64_t value = 0; nb::try_cast(index, value)) return value;
+    if (std::uint64_t value = 0; nb::try_cast(index, value)) return value;
+  }
+  PyErr_Clear();
+  const Py_complex value = PyComplex_AsCComplex(number.ptr());
+  if (PyErr_Occurred() != nullptr) {
+    PyErr_Clear();
+    fail<TypeError>(what, " is ", detail::quote(nb::repr(number).c_str()), ", not a number");
+  }
+  return value.imag == 0 ? Scalar(value.real) : Scalar(std::complex(value.real, value.imag));
+}
+
+}  // namespace einloom::python
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares the parameter
+NB_MODULE(_einloom, module) {
+  using namespace einloom;
+  using namespace einloom::python;
+  // Cached kernels, and results that other libraries hold, rightly last until the exit.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+
+  bind_arrays(module);
+  bind_numpy(module);
+  bind_einsum(module);
+
+  nb::dict kinds;
+  for (const auto& [dtype, name] : dtype_names) {
+    kinds[name] = static_cast<int>(detail::kind_of(dtype));
+  }
+  module.attr("kinds") = kinds;
+  module.attr("version") = EINLOOM_PYTHON_VERSION;
+  module.def("promote", python::promote);
+  module.def("reduce", python::reduce);
+  module.def("elementwise", elementwise);
+  module.def("info", describe_process);
+  module.def("get_num_threads", get_num_threads);
+  module.def("set_num_threads", set_num_threads);
+  module.def("empty_cache", empty_cache);
+}
