@@ -1,4 +1,11 @@
 target_sources(einloom_internal PRIVATE
+  engines/folding.cpp
+  engines/map.cpp
+  engines/reduce.cpp
+  engines/row_access.cpp
+  engines/row_formula.cpp
+  engines/staging.cpp
+  engines/tiling.cpp
   gett/blocking.cpp
   gett/box_tables.cpp
   gett/cost.cpp

@@ -1,7 +1,10 @@
 # Each of these is compiled once per table: see table.hpp.
 set(kernel_sources
   contraction.cpp
+  binary.cpp
   convert.cpp
+  fold.cpp
+  moves.cpp
   multiply.cpp
   pack.cpp
   table.cpp
@@ -33,6 +36,9 @@ set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 # The AVX-512 kernels in plain code, so that tests can run them on any processor.
 set(twin_bytes 64)
 set(twin_options -O0 -DEINLOOM_PLAIN_TWIN=1)
+
+# Lets the compiler turn the branches of a saturating conversion into vector selects.
+set_source_files_properties(convert.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 find_path(SLEEF_INCLUDE_DIR sleef.h)
 find_library(SLEEF_LIBRARY sleef)

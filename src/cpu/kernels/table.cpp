@@ -8,11 +8,24 @@
 
 namespace einloom::detail::cpu::EINLOOM_TABLE {
 
+constexpr MapKernels map_kernels{
+    .gather = gather_row,
+    .scatter = scatter_row,
+    .shuffle = has_byte_shuffle ? shuffle_row : nullptr,
+    .transpose = transpose_tile,
+    .stream = stream_row,
+    .fence = fence_streams,
+    .binary = binary_kernel,
+    .scale = scale_kernel,
+    .fold = fold_kernel,
+};
+
 extern constinit const KernelTable table{
     .name = EINLOOM_NAME_OF(EINLOOM_TABLE),
     .vector_bytes = EINLOOM_VECTOR_BYTES,
     .convert = convert,
     .unary = unary,
+    .map = &map_kernels,
     .contraction = &gett::contraction_kernels,
 };
 

@@ -15,6 +15,7 @@
 namespace einloom::detail::cpu {
 
 struct ContractionKernels;
+struct MapKernels;
 
 struct KernelTable {
   const char* name;
@@ -30,6 +31,7 @@ struct KernelTable {
   /// `out` may be `in`.
   void (*unary)(Op op, DType type, const void* in, void* out, std::int64_t count);
 
+  const MapKernels* map;
   const ContractionKernels* contraction;
 };
 

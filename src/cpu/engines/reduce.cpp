@@ -1,0 +1,421 @@
+// The reduce engine. A is read once, in its own order:
+//
+//     for each block of D             shared among the threads
+//       for each leaf of the block    likewise, if there are too few blocks    (folding.hpp)
+//         fold the leaf, and add it to a cascade of accumulators
+//       fold the deferred modes, scale, merge with C and store                 (row_formula.hpp)
+//
+// Who folds what, and in which order, is settled when planning, so every run gives the same bits.
+
+#include "cpu/engines/reduce.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <optional>
+#include <utility>
+
+#include "core/message.hpp"
+#include "cpu/engines/folding.hpp"
+#include "cpu/engines/row_formula.hpp"
+#include "cpu/plan/rates.hpp"
+#include "cpu/runtime/threads.hpp"
+
+namespace einloom::detail::cpu {
+namespace {
+
+/// With this many blocks for each thread they share out evenly enough, and need no partial results.
+constexpr std::int64_t ample_blocks_per_thread = 8;
+constexpr std::int64_t shares_per_thread = 16;
+/// Partial results up to this size stay on the caller's stack.
+constexpr std::int64_t stack_partial_bytes = 64 << 10;
+
+/// Combines rows in a tree of bounded height, so that the error of a sum of n of them grows like
+/// the fourth root of n. The rows may differ in length.
+class Cascade {
+ public:
+  static constexpr int levels = 4;
+
+  static std::int64_t radix_for(std::int64_t rows) {
+    return std::max<std::int64_t>(16, std::ceil(std::pow(rows, 1.0 / levels)));
+  }
+
+  Cascade(BinaryKernel combine, std::int64_t size, std::int64_t radix)
+      : combine_(combine), size_(size), radix_(radix) {}
+
+  /// Where to put the next row, before calling `add`.
+  std::byte* slot() { return rows_[0] == 0 ? sums_[0].bytes : spare_.bytes; }
+
+  void add(std::int64_t count) {
+    merge(0, slot(), count);
+    for (int level = 0; level + 1 < levels && rows_[level] == radix_; ++level) carry(level);
+  }
+
+  /// The total, which leaves the cascade empty. `count` becomes that of the longest row.
+  std::byte* finish(std::int64_t& count) {
+    int top = levels - 1;
+    while (rows_[top] == 0) --top;
+    for (int level = 0; level < top; ++level) {
+      if (rows_[level] != 0) carry(level);
+    }
+    rows_[top] = 0;
+    count = counts_[top];
+    return sums_[top].bytes;
+  }
+
+  /// Free between `finish` and the next row.
+  std::byte* spare() { return spare_.bytes; }
+
+ private:
+  void carry(int level) {
+    merge(level + 1, sums_[level].bytes, counts_[level]);
+    rows_[level] = 0;
+  }
+
+  void merge(int level, const std::byte* row, std::int64_t count) {
+    std::byte* const sum = sums_[level].bytes;
+    const std::int64_t held = rows_[level]++ == 0 ? 0 : counts_[level];
+    if (held > 0) combine_(sum, row, sum, std::min(held, count));
+    if (count > held && row != sum) {
+      std::memcpy(sum + held * size_, row + held * size_, (count - held) * size_);
+    }
+    counts_[level] = std::max(held, count);
+  }
+
+  BinaryKernel combine_;
+  std::int64_t size_;
+  std::int64_t radix_;
+  std::array<std::int64_t, levels> rows_{};
+  std::array<std::int64_t, levels> counts_{};
+  RowBuffer spare_;
+  std::array<RowBuffer, levels> sums_;
+};
+
+/// Turns round the modes along which A runs backwards, and returns how far that moves each origin.
+ByteOffsets face_forwards(Problem& problem) {
+  ByteOffsets moved{};
+  for (Mode& mode : problem.modes) {
+    if (mode.stride[A] >= 0) continue;
+    for (const Role role : {A, C, D}) {
+      const auto size = static_cast<std::int64_t>(size_of(problem.dtype[role]));
+      moved[role] += (mode.extent - 1) * mode.stride[role] * size;
+      mode.stride[role] = -mode.stride[role];
+    }
+  }
+  return moved;
+}
+
+class ReduceLaunch final : public Launch {
+ public:
+  /// With `insists`, the target's threads are all used even if they seem not to pay.
+  ReduceLaunch(Problem problem, const Target& target, bool insists, const Machine& machine)
+      : origin_(face_forwards(problem)),
+        formula_(problem, *machine.kernels),
+        leaf_(problem, formula_.longest_row(), machine.vector_bytes),
+        fold_(machine.kernels->map->fold(*problem.fold, problem.compute)),
+        combine_(machine.kernels->map->binary(*problem.fold, problem.compute)),
+        input_type_(problem.dtype[A]),
+        unary_(problem.unary[A]),
+        input_end_(bytes_to_end(problem, A)),
+        size_(formula_.size[A]) {
+    plan_loops(problem);
+
+    double elements = 1;
+    for (const Mode& mode : problem.modes) elements *= mode.extent;
+    const double bytes = footprint(problem, A) + footprint(problem, D);
+    const double compute = leaf_.cycles_per_element * elements / rates::cycles_per_second;
+    const auto seconds_on = [&](int count) {
+      const double transfer = rates::transfer_seconds(bytes, bytes, count, machine);
+      return std::max(compute / count, transfer) + 0.3 * std::min(compute / count, transfer);
+    };
+    plan_threads(insists ? target.threads : rates::useful_threads(seconds_on(1), target.threads),
+                 target.workspace_limit);
+    seconds_ =
+        rates::launch_seconds + (threads_ > 1 ? rates::dispatch_seconds : 0) + seconds_on(threads_);
+  }
+
+  void run(const Arguments& arguments) const override {
+    if (parts_ > 1) return run_in_parts(arguments);
+    const std::int64_t shares = threads_ == 1 ? 1 : std::min(blocks_, threads_ * shares_per_thread);
+    parallel_items(shares, threads_, [&](std::int64_t share, int) {
+      Worker worker(*this, arguments);
+      const std::int64_t begin = share_begin(blocks_, shares, share);
+      Cursor block(block_loops_, extents_, begin);
+      for (auto left = share_begin(blocks_, shares, share + 1) - begin; left > 0; --left) {
+        worker.store(block, worker.fold(block, 0, leaves_));
+        block.next();
+      }
+    });
+  }
+
+  std::size_t workspace_bytes() const override {
+    return partial_bytes() > stack_partial_bytes ? partial_bytes() : 0;
+  }
+  double estimated_seconds() const override { return seconds_; }
+  int threads() const { return threads_; }
+
+  std::string describe() const override {
+    return concat("reduce: ", leaf_.width.modes.empty() ? "along" : "across", " rows, ", blocks_,
+                  " x ", leaves_, " leaves of ", leaf_.outer.count, 'x', leaf_.depth.count, 'x',
+                  leaf_.width.count, leaf_.prepares ? ", buffered" : "",
+                  parts_ > 1 ? concat(", in ", parts_, " parts") : "", "; ", formula_.table->name,
+                  ", ", threads_, threads_ == 1 ? " thread" : " threads");
+  }
+
+ private:
+  /// A mode of the accumulator.
+  struct SumMode {
+    std::int64_t step;
+    bool folded;
+  };
+
+  /// One thread's buffers, and the steps that use them.
+  class Worker {
+   public:
+    Worker(const ReduceLaunch& launch, const Arguments& arguments)
+        : launch_(launch),
+          arguments_(arguments),
+          cascade_(launch.combine_, launch.size_, launch.radix_),
+          evaluator_(launch.formula_, arguments, false) {}
+
+    /// Folds some of a block's leaves into a dense row of its kept modes.
+    const std::byte* fold(const Cursor& block, std::int64_t begin, std::int64_t end) {
+      const Folding& shape = launch_.leaf_;
+      const auto* origin = static_cast<const std::byte*>(arguments_.a) + launch_.origin_[A];
+      Cursor leaf(launch_.leaf_loops_, launch_.extents_, begin);
+      for (; begin < end; ++begin, leaf.next()) {
+        Fold call{.in = origin + block.offsets()[A] + leaf.offsets()[A],
+                  .in_end = origin + launch_.input_end_,
+                  .width = shape.width.count,
+                  .depth = leaf.covered(launch_.leaf_loops_[0]),
+                  .depth_stride = shape.depth.stride,
+                  .outer = shape.outer.count,
+                  .outer_stride = shape.outer.stride,
+                  .out = cascade_.slot()};
+        if (const auto& cut = launch_.cut_) {
+          (shape.outer.modes.empty() ? call.width : call.outer) =
+              launch_.cut_inner_ * (launch_.cut_is_folded_ ? leaf : block).covered(*cut);
+        }
+        if (shape.prepares) prepare(call);
+        launch_.fold_(call);
+        cascade_.add(call.width * call.outer);
+      }
+      return fold_deferred();
+    }
+
+    void store(const Cursor& block, const std::byte* row) {
+      std::array<RowSource, 3> sources{{{row}}};
+      if (evaluator_.reads(C)) {
+        sources[C].data =
+            static_cast<const std::byte*>(arguments_.c) + launch_.origin_[C] + block.offsets()[C];
+      }
+      auto* out = static_cast<std::byte*>(arguments_.d) + launch_.origin_[D] + block.offsets()[D];
+      evaluator_.run(sources, out, launch_.outputs_in(block));
+    }
+
+    Cascade& cascade() { return cascade_; }
+
+   private:
+    /// Makes the leaf a dense one of the compute type, with the unary operator applied.
+    void prepare(Fold& call) {
+      const KernelTable& table = *launch_.formula_.table;
+      const DType from = launch_.input_type_;
+      const DType to = launch_.formula_.compute;
+      const std::int64_t size = launch_.size_;
+      const auto from_size = static_cast<std::int64_t>(size_of(from));
+
+      struct Side {
+        std::int64_t count, in, out;
+      };
+      std::array<Side, 3> sides{{{call.width, launch_.leaf_.width.stride, 1},
+                                 {call.depth, call.depth_stride, call.width},
+                                 {call.outer, call.outer_stride, call.width * call.depth}}};
+      Side& run = sides[0];
+      for (Side& side : std::span(sides).subspan(1)) {
+        if (run.count == 1) {
+          std::swap(run, side);
+        } else if (side.in == run.count * run.in && side.out == run.count * run.out) {
+          run.count *= std::exchange(side.count, 1);
+        }
+      }
+      constexpr std::int64_t short_run = 8;
+      if (run.count < short_run) std::swap(run, *std::ranges::max_element(sides, {}, &Side::count));
+
+      for (std::int64_t j = 0; j < sides[2].count; ++j) {
+        for (std::int64_t i = 0; i < sides[1].count; ++i) {
+          table.convert(from, call.in + i * sides[1].in + j * sides[2].in, run.in / from_size, to,
+                        prepared_ + (i * sides[1].out + j * sides[2].out) * size, run.out,
+                        run.count);
+        }
+      }
+      if (launch_.unary_ != Op::identity) {
+        table.unary(launch_.unary_, to, prepared_, prepared_, call.width * call.depth * call.outer);
+      }
+      call = dense_fold(prepared_, sizeof prepared_, call.width, call.depth, call.outer, call.out);
+    }
+
+    const std::byte* fold_deferred() {
+      std::int64_t left = 0;
+      std::byte* row = cascade_.finish(left);
+      std::byte* other = cascade_.spare();
+      std::int64_t kept = 1;
+      for (const SumMode& mode : launch_.deferred_) {
+        const std::int64_t count = std::min(mode.step, left);
+        left /= count;
+        if (!mode.folded) {
+          kept *= count;
+          continue;
+        }
+        launch_.fold_(dense_fold(row, sizeof(RowBuffer), kept, count, left, other));
+        std::swap(row, other);
+      }
+      return row;
+    }
+
+    Fold dense_fold(const std::byte* in, std::size_t capacity, std::int64_t width,
+                    std::int64_t depth, std::int64_t outer, std::byte* out) const {
+      const std::int64_t stride = width * launch_.size_;
+      return {in, in + capacity, width, depth, stride, outer, depth * stride, out};
+    }
+
+    const ReduceLaunch& launch_;
+    const Arguments& arguments_;
+    Cascade cascade_;
+    RowEvaluator evaluator_;
+    alignas(line_bytes) std::byte prepared_[prepared_leaf_bytes + line_bytes];
+  };
+
+  void plan_loops(const Problem& problem) {
+    const std::array strides{byte_strides(problem, A), byte_strides(problem, C),
+                             byte_strides(problem, D)};
+    const auto loop_over = [&](int mode) {
+      return ModeLoop{
+          mode, leaf_.step[mode], {strides[0][mode], 0, strides[1][mode], strides[2][mode]}};
+    };
+    const int depth = leaf_.depth.modes[0];
+    leaf_loops_.push_back(loop_over(depth));
+    for (int mode = 0; mode < std::ssize(problem.modes); ++mode) {
+      extents_[mode] = problem.modes[mode].extent;
+      if (mode == depth || leaf_.step[mode] == extents_[mode]) continue;
+      (problem.modes[mode].in(D) ? block_loops_ : leaf_loops_).push_back(loop_over(mode));
+    }
+    std::ranges::sort(block_loops_, {}, [](const ModeLoop& loop) { return loop.stride[A]; });
+    blocks_ = count_iterations(block_loops_, extents_);
+    leaves_ = count_iterations(leaf_loops_, extents_);
+    radix_ = Cascade::radix_for(leaves_);
+
+    std::vector<Axis> in_c;
+    std::vector<Axis> in_d;
+    for (const auto* group : {&leaf_.width, &leaf_.outer}) {
+      for (const int mode : group->modes) {
+        const std::int64_t step = leaf_.step[mode];
+        const bool folded = !problem.modes[mode].in(D);
+        deferred_.push_back({step, folded});
+        if (step < extents_[mode]) {
+          cut_ = loop_over(mode);
+          cut_inner_ = group->count / step;
+          cut_is_folded_ = folded;
+        }
+        if (folded) continue;
+        outputs_ *= step;
+        in_c.push_back({step, strides[1][mode]});
+        in_d.push_back({step, strides[2][mode]});
+      }
+    }
+    while (!deferred_.empty() && !deferred_.back().folded) deferred_.pop_back();
+    if (problem.merge) formula_.access[C] = RowAccess(std::move(in_c), formula_.size[C], false);
+    formula_.access[D] = RowAccess(std::move(in_d), formula_.size[D], false);
+  }
+
+  void plan_threads(int threads, std::size_t workspace_limit) {
+    if (threads > 1 && blocks_ < ample_blocks_per_thread * threads) {
+      const std::size_t room = std::max<std::size_t>(workspace_limit, stack_partial_bytes);
+      const auto affordable = std::min<std::size_t>(room / (blocks_ * partial_stride()), threads);
+      parts_ = std::clamp<std::int64_t>(affordable, 1, leaves_);
+    }
+    threads_ = static_cast<int>(std::min<std::int64_t>(threads, blocks_ * parts_));
+  }
+
+  std::int64_t outputs_in(const Cursor& block) const {
+    return cut_ && !cut_is_folded_ ? outputs_ / cut_->step * block.covered(*cut_) : outputs_;
+  }
+
+  std::int64_t partial_stride() const { return round_up(outputs_ * size_, line_bytes); }
+  std::int64_t partial_bytes() const {
+    return parts_ > 1 ? blocks_ * parts_ * partial_stride() : 0;
+  }
+
+  [[gnu::noinline]] void run_in_parts(const Arguments& arguments) const {
+    alignas(line_bytes) std::byte local[stack_partial_bytes];
+    auto* partials = workspace_bytes() > 0 ? static_cast<std::byte*>(arguments.workspace) : local;
+    const auto partial = [&](std::int64_t block, std::int64_t part) {
+      return partials + (part * blocks_ + block) * partial_stride();
+    };
+
+    parallel_items(blocks_ * parts_, threads_, [&](std::int64_t item, int) {
+      const std::int64_t part = item % parts_;
+      const Cursor block(block_loops_, extents_, item / parts_);
+      Worker worker(*this, arguments);
+      const std::byte* row = worker.fold(block, share_begin(leaves_, parts_, part),
+                                         share_begin(leaves_, parts_, part + 1));
+      std::memcpy(partial(item / parts_, part), row, outputs_in(block) * size_);
+    });
+
+    store_partials(arguments, partial);
+  }
+
+  template <class Partial>
+  [[gnu::noinline]] void store_partials(const Arguments& arguments, const Partial& partial) const {
+    Worker worker(*this, arguments);
+    Cursor block(block_loops_, extents_);
+    for (std::int64_t index = 0; index < blocks_; ++index, block.next()) {
+      std::int64_t count = outputs_in(block);
+      for (std::int64_t part = 0; part < parts_; ++part) {
+        std::memcpy(worker.cascade().slot(), partial(index, part), count * size_);
+        worker.cascade().add(count);
+      }
+      worker.store(block, worker.cascade().finish(count));
+    }
+  }
+
+  ByteOffsets origin_;
+  RowFormula formula_;
+  Folding leaf_;
+  FoldKernel fold_;
+  BinaryKernel combine_;
+  DType input_type_;
+  Op unary_;
+  std::int64_t input_end_;
+  std::int64_t size_;  // of the compute type
+
+  PerMode extents_{};
+  std::vector<ModeLoop> block_loops_;
+  std::vector<ModeLoop> leaf_loops_;  // the depth comes first
+  std::vector<SumMode> deferred_;     // the accumulator's modes, up to the last folded one
+  std::optional<ModeLoop> cut_;       // the accumulator's last mode, if it is taken in pieces
+  std::int64_t cut_inner_ = 1;        // elements of its group for each index of it
+  bool cut_is_folded_ = false;
+  std::int64_t outputs_ = 1;  // in a whole block
+
+  std::int64_t blocks_ = 1;
+  std::int64_t leaves_ = 1;  // in a block
+  std::int64_t radix_ = 0;
+  std::int64_t parts_ = 1;  // that a block's leaves are split into
+  int threads_ = 1;
+  double seconds_;
+};
+
+}  // namespace
+
+void plan_reduce(const Problem& problem, const Target& target, const Machine& machine,
+                 std::vector<LaunchPtr>& launches) {
+  const auto best = std::make_shared<ReduceLaunch>(problem, target, false, machine);
+  launches.push_back(best);
+  if (target.search != Search::tuning) return;
+  Target other = target;
+  if (best->threads() > 1) other.threads = 1;
+  const auto rival = std::make_shared<ReduceLaunch>(problem, other, true, machine);
+  if (rival->threads() != best->threads()) launches.push_back(rival);
+}
+
+}  // namespace einloom::detail::cpu

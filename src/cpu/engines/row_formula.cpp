@@ -1,0 +1,167 @@
+#include "cpu/engines/row_formula.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/dtypes.hpp"
+
+namespace einloom::detail::cpu {
+
+double unary_cycles(Op op, DType compute, int vector_bytes) {
+  const double vectors = static_cast<double>(size_of(compute)) / vector_bytes;
+  if (op == Op::identity) return 0;
+  if (op == Op::conj || op == Op::neg || !is_floating(compute)) return vectors;
+  if (is_complex(compute)) return 100;
+  if (op == Op::abs || op == Op::relu || op == Op::ceil || op == Op::floor) return vectors;
+  return 20 * vectors;
+}
+
+RowFormula::RowFormula(const Problem& problem, const KernelTable& kernels)
+    : table(&kernels),
+      dtype(problem.dtype),
+      compute(problem.compute),
+      unary(problem.unary),
+      merge_adds(problem.merge == Op::add),
+      scale(kernels.map->scale(compute)) {
+  if (problem.fold) {
+    dtype[A] = compute;
+    unary[A] = Op::identity;
+  }
+  for (const Role role : {A, B, C, D}) size[role] = static_cast<std::int64_t>(size_of(dtype[role]));
+  if (problem.combine) combine = kernels.map->binary(*problem.combine, compute);
+  if (problem.merge) merge = kernels.map->binary(*problem.merge, compute);
+}
+
+std::int64_t RowFormula::longest_row() const {
+  return row_bytes / std::max<std::int64_t>(std::ranges::max(size), size_of(compute));
+}
+
+double RowFormula::cycles_per_element() const {
+  const double pass = 1.5 * size_of(compute) / table->vector_bytes;
+  double cycles = combine != nullptr ? 2 * pass : pass;
+  for (const Op op : unary) cycles += unary_cycles(op, compute, table->vector_bytes);
+  if (dtype[A] != dtype[D] || (combine != nullptr && dtype[D] != compute)) cycles += 3 * pass;
+  return cycles;
+}
+
+RowEvaluator::RowEvaluator(const RowFormula& formula, const Arguments& arguments, bool streams)
+    : formula_(formula), kernels_(*formula.table->map) {
+  const Scalars& scalars = arguments.scalars;
+  set(factors_[A], scalars.a);
+  set(factors_[B], scalars.b);
+  set(factors_[C], scalars.c);
+  set(factors_[D], scalars.s);
+  if (factors_[D].kind == Factor::zero) factors_[A].kind = factors_[B].kind = Factor::zero;
+  if (formula.combine == nullptr) factors_[B].kind = Factor::zero;
+  if (formula.merge == nullptr) factors_[C].kind = Factor::zero;
+
+  merges_ = formula.merge != nullptr && (reads(C) || !formula.merge_adds);
+  only_moves_ = formula.combine == nullptr && !merges_ && formula.unary[A] == Op::identity &&
+                factors_[A].kind == Factor::one && factors_[D].kind == Factor::one;
+
+  const bool in_place = (reads(A) && arguments.a == arguments.d) ||
+                        (reads(B) && arguments.b == arguments.d) ||
+                        (reads(C) && arguments.c == arguments.d);
+  const bool dense = formula.access[D].is_dense();
+  // In place, D's lines are in the cache already.
+  streams_ = streams && dense && !in_place;
+  ends_in_output_ =
+      dense && !streams_ && formula.dtype[D] == (only_moves_ ? formula.dtype[A] : formula.compute);
+  works_in_output_ = ends_in_output_ && !in_place && formula.access[A].is_plain_gather();
+}
+
+RowEvaluator::~RowEvaluator() {
+  if (streams_) kernels_.fence();
+}
+
+void RowEvaluator::set(Factor& factor, const Scalar& scalar) const {
+  factor.kind = scalar.is_one() ? Factor::one : scalar.is_zero() ? Factor::zero : Factor::other;
+  if (factor.kind != Factor::other) return;
+  visit_dtype(formula_.compute, [&]<class T>(std::type_identity<T>) {
+    if constexpr (!is_small_float(dtype_of<T>)) {
+      const T value = scalar.as<T>();
+      std::memcpy(factor.value, &value, sizeof value);
+    }
+  });
+}
+
+const std::byte* RowEvaluator::fetch(Role role, const RowSource& source, std::byte* space,
+                                     std::int64_t count) {
+  const RowAccess& access = formula_.access[role];
+  if (access.is_dense()) return source.data;
+  access.read(kernels_, source.data, source.end, source.ahead, space, count);
+  return space;
+}
+
+// The result is in `space`, or is the input itself if nothing had to be done to it.
+const std::byte* RowEvaluator::term(Role role, const RowSource& source, std::byte* space,
+                                    std::int64_t count) {
+  const DType compute = formula_.compute;
+  if (!reads(role)) {
+    std::memset(space, 0, count * size_of(compute));
+    return space;
+  }
+  const bool converts = formula_.dtype[role] != compute;
+  const std::byte* row = fetch(role, source, converts ? raw_.bytes : space, count);
+  if (converts) {
+    formula_.table->convert(formula_.dtype[role], row, 1, compute, space, 1, count);
+    row = space;
+  }
+  if (formula_.unary[role] != Op::identity) {
+    formula_.table->unary(formula_.unary[role], compute, row, space, count);
+    row = space;
+  }
+  if (factors_[role].kind == Factor::other) {
+    formula_.scale(factors_[role].value, row, space, count);
+    row = space;
+  }
+  return row;
+}
+
+void RowEvaluator::run(const std::array<RowSource, 3>& inputs, std::byte* out, std::int64_t count) {
+  std::byte* const space = works_in_output_ ? out : left_.bytes;
+  if (only_moves_) {
+    const std::byte* row = fetch(A, inputs[A], space, count);
+    store(formula_.dtype[A], row, row == inputs[A].data ? inputs[A].ahead : 0, out, count);
+    return;
+  }
+
+  std::byte* const last = ends_in_output_ ? out : space;
+  const bool scales = factors_[D].kind == Factor::other;
+  const std::byte* row = term(A, inputs[A], space, count);
+  if (formula_.combine != nullptr) {
+    std::byte* const result = scales || merges_ ? space : last;
+    formula_.combine(row, term(B, inputs[B], right_.bytes, count), result, count);
+    row = result;
+  }
+  if (scales) {
+    formula_.scale(factors_[D].value, row, space, count);
+    row = space;
+  }
+  if (merges_) {
+    formula_.merge(row, term(C, inputs[C], right_.bytes, count), last, count);
+    row = last;
+  }
+  store(formula_.compute, row, 0, out, count);
+}
+
+void RowEvaluator::store(DType type, const std::byte* row, std::int64_t ahead, std::byte* out,
+                         std::int64_t count) {
+  const RowAccess& access = formula_.access[D];
+  if (type != formula_.dtype[D]) {
+    std::byte* const result = access.is_dense() && !streams_ && row != out ? out : raw_.bytes;
+    formula_.table->convert(type, row, 1, formula_.dtype[D], result, 1, count);
+    row = result;
+    ahead = 0;
+  }
+  if (row == out) return;
+  if (!access.is_dense()) {
+    access.write(kernels_, row, out, count);
+  } else if (streams_) {
+    kernels_.stream(row, ahead, out, count * formula_.size[D]);
+  } else {
+    std::memcpy(out, row, count * formula_.size[D]);
+  }
+}
+
+}  // namespace einloom::detail::cpu

@@ -1,0 +1,67 @@
+#pragma once
+
+// Brings one tile of a transposed input into a buffer that is in D's order, or near enough.
+//
+// The tile's modes fall into four groups:
+//
+//     unit   innermost in both the input and D: these bytes move as one
+//     Y      next in the input, and contiguous there
+//     X      innermost in D among the others, and contiguous in the buffer
+//     rest   plain loops
+//
+// Register transposes exchange X and Y. Either takes in as many modes as it needs to fill a vector,
+// so extents of 2 are as fast as long ones. If Y has to take one of D's innermost modes, the buffer
+// is not quite in D's order, and reading a row from it puts that right.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "cpu/engines/tiling.hpp"
+#include "cpu/kernels/table.hpp"
+
+namespace einloom::detail::cpu {
+
+class Staging {
+ public:
+  /// Nothing if the input is better read where it lies, or needs more than `most_bytes`.
+  static std::optional<Staging> plan(const Problem& problem, Role role, const Tiling& tiling,
+                                     std::int64_t most_bytes, const KernelTable& kernels);
+
+  /// Of the buffer.
+  const PerMode& strides() const { return strides_; }
+  std::int64_t bytes() const { return bytes_; }
+  /// Includes reading the rows from the buffer.
+  double cycles_per_element() const { return cycles_per_element_; }
+
+  /// `extents` are this tile's. `next_tile` is for prefetching, and null to do without.
+  void run(const MapKernels& kernels, const std::byte* tile, const std::byte* next_tile,
+           const PerMode& extents, std::byte* buffer) const;
+
+ private:
+  /// Only the last mode of a side may be cut short by the edge of the tensor.
+  struct Side {
+    ModeOrder modes;
+    std::int64_t count = 1;
+    std::vector<std::int64_t> offsets;
+
+    void add(int mode, const Tiling& tiling);
+    void tabulate(const Tiling& tiling, const PerMode& strides);
+    std::int64_t count_within(const PerMode& extents) const;
+  };
+
+  /// Lays the buffer out around the unit and Y, and prices the result.
+  void arrange(const Tiling& tiling, std::int64_t size, const KernelTable& kernels);
+
+  int unit_modes_ = 0;
+  std::int64_t unit_bytes_ = 0;
+  Side x_;
+  Side y_;
+  std::vector<ModeLoop> rest_;  // strides: the input's as A, the buffer's as D
+  PerMode strides_{};
+  std::int64_t bytes_ = 0;
+  double cycles_per_element_ = 0;
+};
+
+}  // namespace einloom::detail::cpu

@@ -1,0 +1,49 @@
+#pragma once
+
+// How the map engine cuts up a Problem: into tiles that are long in every operand's own order, and
+// tiles into rows in D's order.
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "cpu/engines/cursor.hpp"
+#include "cpu/engines/row_access.hpp"
+#include "problem/problem.hpp"
+
+namespace einloom::detail::cpu {
+
+/// Numbers of modes, innermost first.
+using ModeOrder = std::vector<int>;
+
+/// The modes that an operand moves along, by the size of its stride.
+ModeOrder memory_order(const Problem& problem, Role role);
+
+/// An operand's strides in bytes.
+PerMode byte_strides(const Problem& problem, Role role);
+
+/// From an operand's element at index zero to the end of its last in memory.
+std::int64_t bytes_to_end(const Problem& problem, Role role);
+
+/// The size of an operand's distinct elements.
+double footprint(const Problem& problem, Role role);
+
+struct Tiling {
+  /// Tiles hold at most `most_elements`, and rows `longest_row`.
+  Tiling(const Problem& problem, std::int64_t most_elements, std::int64_t longest_row);
+
+  bool is_split(int mode) const { return tile[mode] < extent[mode]; }
+  /// A whole row of an operand with these strides.
+  std::vector<Axis> row_axes(const PerMode& strides) const;
+
+  int modes;
+  PerMode extent{};
+  PerMode tile{};
+  std::int64_t tile_elements = 1;
+  /// A row has all of the modes before this one, `row_inner` elements, and `row_step` of this one.
+  int row_mode = 0;
+  std::int64_t row_inner = 1;
+  std::int64_t row_step = 1;
+};
+
+}  // namespace einloom::detail::cpu

@@ -1,0 +1,90 @@
+#pragma once
+
+// The kernels of the map and reduce engines. Offsets and strides here are in bytes.
+
+#include <cstddef>
+#include <cstdint>
+
+#include <einloom/dtype.hpp>
+#include <einloom/op.hpp>
+
+namespace einloom::detail::cpu {
+
+inline constexpr int line_bytes = 64;
+/// Every instruction set shuffles cheaply within this many bytes of a vector.
+inline constexpr int window_bytes = 16;
+
+/// Where the elements of a row lie: in runs of equal steps, whose offsets repeat with a period.
+struct RowPattern {
+  std::int64_t size;  ///< of an element
+  std::int64_t run;   ///< elements in a run; the row may end in the middle of one
+  std::int64_t step;
+  const std::int64_t* offsets;
+  std::int64_t runs_per_period;
+  std::int64_t period_stride;
+};
+
+/// A row in which each window of output is picked from a few windows of input.
+struct RowShuffle {
+  struct Pick {
+    std::uint8_t bytes[window_bytes];  ///< the source of each output byte, or `none`
+    std::int64_t offset;
+  };
+  static constexpr std::uint8_t none = 0x80;
+
+  const Pick* picks;
+  int picks_per_window;
+  std::int64_t windows_per_period;
+  std::int64_t period_stride;
+};
+
+/// out[out_rows[y] + x * size] = in[in_rows[x] + y * size]
+struct Transposition {
+  std::int64_t size;  ///< of what moves as one: any number of bytes
+  const std::byte* in;
+  const std::int64_t* in_rows;
+  std::int64_t x_count;
+  /// Rows of fewer than `vector_bytes` are filled up to that with junk.
+  std::byte* out;
+  const std::int64_t* out_rows;
+  std::int64_t y_count;
+  const std::byte* next_in;  ///< the following call's `in`, to prefetch, or null for no prefetching
+};
+
+/// out[o * width + i] = fold over k of in[o * outer_stride + k * depth_stride + i * element size]
+struct Fold {
+  const std::byte* in;
+  const std::byte* in_end;  ///< anything from `in` up to here may be read
+  std::int64_t width;
+  std::int64_t depth;
+  std::int64_t depth_stride;
+  std::int64_t outer;
+  std::int64_t outer_stride;
+  std::byte* out;  ///< has a spare line at its end
+};
+
+// Rows of a compute type. `out` may be an input.
+using BinaryKernel = void (*)(const void* x, const void* y, void* out, std::int64_t count);
+using ScaleKernel = void (*)(const void* factor, const void* in, void* out, std::int64_t count);
+using FoldKernel = void (*)(const Fold& fold);
+
+struct MapKernels {
+  /// `ahead`, unless 0, is how far from `in` the next row begins, for prefetching.
+  void (*gather)(const RowPattern& pattern, const std::byte* in, std::int64_t ahead, std::byte* out,
+                 std::int64_t count);
+  void (*scatter)(const RowPattern& pattern, const std::byte* in, std::byte* out,
+                  std::int64_t count);
+  /// Null where the instruction set has no byte shuffle.
+  void (*shuffle)(const RowShuffle& shuffle, const std::byte* in, std::byte* out,
+                  std::int64_t windows);
+  void (*transpose)(const Transposition& transposition);
+  /// Copies past the caches. Other threads see the result only after `fence`.
+  void (*stream)(const std::byte* in, std::int64_t ahead, std::byte* out, std::int64_t bytes);
+  void (*fence)();
+
+  BinaryKernel (*binary)(Op op, DType type);
+  ScaleKernel (*scale)(DType type);
+  FoldKernel (*fold)(Op op, DType type);
+};
+
+}  // namespace einloom::detail::cpu
