@@ -16,7 +16,7 @@
 
 namespace einloom {
 
-/// Sets every element. Throws `TypeError` for an imaginary part that the tensor cannot hold.
+/// Sets every element. Throws `TypeError` for an imaginary part or fraction that would be lost.
 EINLOOM_API void fill(const TensorRef& tensor, const Scalar& value, const Stream& stream = {});
 
 // Random values depend only on the seed and on each element's place in row-major order, not on
@@ -81,6 +81,7 @@ concept Updatable =
 // broadcast as in NumPy, or between a tensor and a number. The result has the tensors' type.
 // Shapes that do not broadcast throw `InvalidArgument`. Dividing integers, subtracting booleans
 // and a number that the type cannot hold, such as 0.5 for an integer, throw `TypeError`.
+// On a GPU a quotient is a product with the reciprocal, so it is rounded twice.
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are operators
 #define EINLOOM_DEFINE_OPERATOR(symbol, assigning_symbol, name)                             \

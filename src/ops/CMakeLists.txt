@@ -1,4 +1,5 @@
 target_sources(einloom_internal PRIVATE
+  arithmetic.cpp random.cpp staging.cpp
   candidates.cpp einsum.cpp einsum_bind.cpp einsum_run.cpp einsum_state.cpp
   operation_state.cpp operations.cpp plan.cpp runtime.cpp settings.cpp tuner.cpp)
 

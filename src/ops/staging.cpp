@@ -1,0 +1,123 @@
+#include "ops/staging.hpp"
+
+#include <algorithm>
+
+#include <einloom/operations.hpp>
+#include <einloom/tensor.hpp>
+
+#include "core/message.hpp"
+#include "memory/gpu.hpp"
+#include "memory/streams.hpp"
+
+namespace einloom {
+namespace detail {
+namespace {
+
+/// Large enough to hide the cost of a call, small enough for a piece of doubles to stay in cache.
+constexpr std::int64_t piece_elements = 1 << 16;
+
+void permute(const ConstTensorRef& from, const TensorRef& to, const Stream& stream) {
+  Permutation(numbered(from), numbered(to), {.stream = stream}).execute(from, to);
+}
+
+/// Only dense bytes cross between devices, so each side packs or unpacks its own.
+void transfer(const ConstTensorRef& from, const TensorRef& to, const Stream& stream) {
+  if (!stream.is_default() && stream.device() != from.device())
+    require_stream_of("copy", stream, to.device());
+  const auto stream_on = [&](Device device) {
+    return resolve(stream.device() == device ? stream : Stream(), device);
+  };
+  const Stream source = stream_on(from.device());
+  const Stream target = stream_on(to.device());
+  if (from.empty()) return;
+
+  const DType on_wire = from.element_size() <= to.element_size() ? from.dtype() : to.dtype();
+  const auto is_ready = [&](const ConstTensorRef& side) {
+    return side.dtype() == on_wire && side.layout().is_contiguous();
+  };
+  ConstTensorRef sent = from;
+  if (!is_ready(from)) {
+    const TensorRef packed = temporary(on_wire, from.shape(), from.device(), source);
+    permute(from, packed, source);
+    sent = packed;
+  }
+  const TensorRef received =
+      is_ready(to) ? to : temporary(on_wire, to.shape(), to.device(), target);
+
+  const bool arrives_on_gpu = to.device().is_cuda();
+  const Stream& carrier = arrives_on_gpu ? target : source;
+  wait_for_queued(arrives_on_gpu ? source : target);
+  cuda::copy_bytes(received.data(), sent.data(),
+                   static_cast<std::size_t>(sent.size()) * sent.element_size(),
+                   carrier.device().index, carrier.native_handle());
+  wait_for_queued(carrier);
+  if (!is_ready(to)) permute(received, to, target);
+}
+
+}  // namespace
+
+TensorRef temporary(DType dtype, const Shape& shape, Device device, const Stream& stream) {
+  MemoryResource& memory = device.is_cpu() ? Host::memory(device) : CudaDevice::memory(device);
+  return TensorCore::for_result(memory, dtype, shape, stream).ref("copy");
+}
+
+ConstTensorRef dense_on_host(const ConstTensorRef& tensor, DType dtype, const Stream& stream) {
+  if (tensor.device().is_cpu() && tensor.dtype() == dtype && tensor.layout().is_contiguous()) {
+    wait_for_queued(stream);
+    return tensor;
+  }
+  const TensorRef dense = temporary(dtype, tensor.shape());
+  copy(tensor, dense, stream);
+  return dense;
+}
+
+TensorRef with_layout(const TensorRef& tensor, Layout layout) {
+  return {tensor.raw_data(), tensor.dtype(), std::move(layout), tensor.device(), tensor.storage()};
+}
+
+ConstTensorRef with_layout(const ConstTensorRef& tensor, Layout layout) {
+  return {tensor.raw_data(), tensor.dtype(), std::move(layout), tensor.device(), tensor.storage()};
+}
+
+Operand numbered(const ConstTensorRef& tensor, Op unary) {
+  Index labels;
+  while (labels.size() < tensor.rank()) labels.push_back(static_cast<std::int64_t>(labels.size()));
+  return {tensor, labels, unary};
+}
+
+Layout Piece::of(const Layout& whole) const {
+  std::int64_t offset = whole.offset();
+  for (std::size_t mode = 0; mode < corner.size(); ++mode)
+    offset += corner[mode] * whole.strides()[mode];
+  return {shape, whole.strides(), offset};
+}
+
+void for_each_piece(const Shape& shape, const std::function<void(const Piece&)>& visit) {
+  const Layout dense(shape);
+  Piece piece{.corner = Index::filled(shape.size(), 0), .shape = shape};
+  if (dense.size() == 0) return;
+  if (dense.size() <= piece_elements) return visit(piece);
+  // A piece takes one position of the outer modes, a range of the split one, and all of the rest.
+  std::size_t split = 0;
+  for (; dense.strides()[split] > piece_elements; ++split) piece.shape[split] = 1;
+  const std::int64_t inner = dense.strides()[split];
+  for (; piece.first < dense.size(); piece.first += piece.shape[split] * inner) {
+    for (std::size_t mode = 0; mode <= split; ++mode)
+      piece.corner[mode] = piece.first / dense.strides()[mode] % shape[mode];
+    piece.shape[split] = std::min(piece_elements / inner, shape[split] - piece.corner[split]);
+    visit(piece);
+  }
+}
+
+}  // namespace detail
+
+void copy(const ConstTensorRef& from, const TensorRef& to, const Stream& stream) {
+  if (from.shape() != to.shape()) {
+    detail::fail("copy: the source has shape ", from.shape(), " but the target ", to.shape());
+  }
+  if (from.device() != to.device()) return detail::transfer(from, to, stream);
+  detail::require_stream_of("copy", stream, to.device());
+  detail::permute(from, to, stream);
+}
+
+}  // namespace einloom
