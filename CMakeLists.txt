@@ -16,6 +16,7 @@ include(cmake/Settings.cmake)
 include(cmake/Cuda.cmake)
 
 add_subdirectory(src)
+include(cmake/Library.cmake)
 
 if(EINLOOM_BUILD_PYTHON)
   add_subdirectory(python)

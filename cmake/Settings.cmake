@@ -13,3 +13,18 @@ function(einloom_apply_settings target)
   endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 endfunction()
+
+# Declares a switch that is AUTO, ON or OFF, and sets <name>_ENABLED. AUTO is decided afresh at each
+# configuration, so installing what was missing is enough to get the component.
+function(einloom_optional_component name description found needs)
+  set(${name} AUTO CACHE STRING "${description}: AUTO, ON or OFF")
+  set(enabled OFF)
+  if(${name} AND found)
+    set(enabled ON)
+  elseif(${name} STREQUAL "AUTO")
+    message(STATUS "Leaving out ${name}, which needs ${needs}")
+  elseif(${name})
+    message(FATAL_ERROR "${name} needs ${needs}")
+  endif()
+  set(${name}_ENABLED ${enabled} CACHE INTERNAL "")
+endfunction()

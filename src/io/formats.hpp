@@ -1,0 +1,74 @@
+#pragma once
+
+// What each file format provides. Errors are `FileError`s that give only the cause.
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <einloom/io.hpp>
+
+#include "io/files.hpp"
+
+namespace einloom::detail {
+
+struct Header {
+  StoredTensor tensor;
+  bool is_big_endian = false;
+
+  /// Saturates, so that a check against the file's size also catches overflow.
+  std::uint64_t data_bytes() const;
+};
+
+/// A file that is open for reading.
+class Container {
+ public:
+  virtual ~Container() = default;
+  /// Empty for an .npy, whose one tensor has no name.
+  virtual const std::vector<std::string>& names() const = 0;
+  virtual std::size_t size() const { return names().size(); }
+  /// Moves to the data of one tensor, all of which the file is then known to hold.
+  virtual Header open(std::size_t member) = 0;
+  virtual void read_data(void* into, std::size_t bytes) = 0;
+};
+
+/// The elements in row-major order, in host memory.
+class DenseBytes {
+ public:
+  explicit DenseBytes(const ConstTensorRef& tensor);
+  std::string_view bytes() const;
+
+ private:
+  ConstTensorRef dense_;
+};
+
+inline constexpr std::string_view npy_magic = "\x93NUMPY";
+
+/// Reads up to the data, and checks that the source holds all of it.
+Header read_npy_header(Source& source);
+/// Empty if NumPy has no such type.
+std::string npy_type_name(DType dtype);
+/// All that comes before the data.
+std::string make_npy_header(const ConstTensorRef& tensor);
+std::unique_ptr<Container> open_npy(std::unique_ptr<InputFile> file);
+void write_npy(AtomicFile& file, const ConstTensorRef& tensor);
+
+std::unique_ptr<Container> open_npz(const std::string& path, std::uint64_t file_bytes);
+void write_npz(AtomicFile& file, std::span<const NamedTensor> tensors);
+
+/// The one key of a safetensors header that is not a tensor.
+inline constexpr std::string_view metadata_key = "__metadata__";
+
+/// Empty if the format has no such type.
+std::string_view safetensors_type_name(DType dtype);
+std::unique_ptr<Container> open_safetensors(std::unique_ptr<InputFile> file);
+void write_safetensors(AtomicFile& file, std::span<const NamedTensor> tensors);
+
+/// Throws as `save` would, for a tensor of this type and name, without touching `path`. It lets a
+/// program refuse before it computes.
+void check_saveable(const std::string& path, DType dtype, Member member = {});
+
+}  // namespace einloom::detail
