@@ -1,0 +1,25 @@
+einloom_add_test(operations_test contract_test.cpp interface_test.cpp)
+
+# The contract again on each kernel table, on one thread and on several.
+get_property(isas GLOBAL PROPERTY EINLOOM_BUILT_TABLES)
+list(REMOVE_ITEM isas twin)
+if("avx512" IN_LIST isas)
+  list(APPEND isas amx)
+endif()
+foreach(isa IN LISTS isas)
+  foreach(threads 1 3)
+    set(name contract_${isa}_${threads}_threads)
+    add_test(NAME ${name} COMMAND operations_test --gtest_filter=Contract.*)
+    set_tests_properties(${name} PROPERTIES
+      ENVIRONMENT "EINLOOM_ISA=${isa};EINLOOM_NUM_THREADS=${threads}"
+      SKIP_REGULAR_EXPRESSION "this processor cannot run")
+  endforeach()
+endforeach()
+set_tests_properties(operations_test PROPERTIES ENVIRONMENT "GTEST_FILTER=-Contract.*")
+
+einloom_add_test(faults_test faults_test.cpp)
+
+# Too long for CTest: `make soak` runs it.
+add_executable(einloom_soak soak.cpp)
+einloom_apply_settings(einloom_soak)
+target_link_libraries(einloom_soak PRIVATE einloom_test_support)

@@ -90,8 +90,7 @@ Problem only_step(const Case& problem) {
 }
 
 TEST(Lowering, KeepsTheMeaningOfRandomCases) {
-  for (const Family family : {Family::contraction, Family::permutation, Family::binary,
-                              Family::trinary, Family::reduction}) {
+  for (const Family family : families) {
     for (std::uint64_t seed = 0; seed < 600; ++seed) {
       ASSERT_EQ(check_planner(interpret, random_case(family, seed, {.work = 400})), "");
     }

@@ -4,6 +4,7 @@
 //
 //     D = merge( s * fold( combine(a * fA(A), b * fB(B)) ), c * fC(C) )
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -18,6 +19,9 @@
 namespace einloom::test {
 
 enum class Family : std::uint8_t { contraction, permutation, binary, trinary, reduction };
+
+inline constexpr std::array families{Family::contraction, Family::permutation, Family::binary,
+                                     Family::trinary, Family::reduction};
 
 struct Case {
   Family family;
