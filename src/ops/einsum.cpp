@@ -8,6 +8,7 @@
 
 #include "memory/streams.hpp"
 #include "ops/einsum_state.hpp"
+#include "ops/new_thread.hpp"
 #include "ops/recent.hpp"
 #include "problem/hasher.hpp"
 
@@ -187,8 +188,8 @@ Einsum::Einsum(Subscripts equation, const ListOf<EinsumOperand>& inputs, const P
 std::future<Einsum> Einsum::plan_async(Subscripts equation, const ListOf<EinsumOperand>& inputs,
                                        const EinsumOperand& output, const PathOptions& search,
                                        const PlanOptions& options, const std::stop_token& stop) {
-  return std::async(std::launch::async, [=, owned = detail::OwnedSubscripts(equation),
-                                         operands = detail::to_vector(inputs)] {
+  return detail::on_new_thread([=, owned = detail::OwnedSubscripts(equation),
+                                operands = detail::to_vector(inputs)] {
     return Einsum(
         std::make_shared<const EinsumState>(owned.view(), operands, &output, search, options, stop),
         options);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/message.hpp"
+#include "ops/new_thread.hpp"
 #include "ops/operation_state.hpp"
 
 namespace einloom {
@@ -25,7 +26,7 @@ std::shared_ptr<const OperationState> make_state(const detail::Formula& formula,
 template <class Planned, class... Parameters>
 std::future<Planned> plan_on_new_thread(const std::stop_token& stop,
                                         const Parameters&... parameters) {
-  return std::async(std::launch::async, [=] {
+  return detail::on_new_thread([=] {
     detail::check_stop(stop);
     planning_stop = stop;
     return Planned(parameters...);
