@@ -30,3 +30,7 @@ if(EINLOOM_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+if(PROJECT_IS_TOP_LEVEL AND EXISTS "${PROJECT_SOURCE_DIR}/examples")
+  add_subdirectory(examples)
+endif()

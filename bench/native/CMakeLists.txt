@@ -8,3 +8,10 @@ function(einloom_add_benchmark name)
   target_link_libraries(${name} PRIVATE einloom_internal benchmark::benchmark_main)
 endfunction()
 
+einloom_add_benchmark(bench_operations operations.cpp)
+
+# It draws its problems as the tests do.
+set(support "${PROJECT_SOURCE_DIR}/tests/support")
+einloom_add_benchmark(bench_regret regret.cpp
+  ${support}/case.cpp ${support}/oracle.cpp ${support}/random_case.cpp)
+target_include_directories(bench_regret PRIVATE "${PROJECT_SOURCE_DIR}/tests")
