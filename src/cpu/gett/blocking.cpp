@@ -40,8 +40,10 @@ constexpr std::int64_t reuse_worth_prefetching = 4;
 constexpr double far_bytes = 2;
 constexpr double l2_share_of_prefetched_box = 0.5;
 constexpr double list_out = 1;
+constexpr std::int64_t stream_bytes = 2048;
+constexpr double l1_share_of_streamed_out = 1;
 // Rows of memory that one tile may walk along at once before the hardware prefetcher loses them.
-constexpr std::int64_t most_streams = 16;
+constexpr std::int64_t most_streams = 8;
 // A sum of more boxes than this is taken in parts, so that its error grows as a square root.
 constexpr std::int64_t long_sum_boxes = 128;
 // More items than threads even out their speeds, but each starts with nothing prefetched.
@@ -53,17 +55,14 @@ double bytes_of(const Scheme& scheme, Side side) {
   return bytes;
 }
 
-// Whether tiles read left in place, once, with each step of the sum in a distant row of memory.
+// Whether tiles read left in place, once, each step of the sum along its own long run of memory.
 bool streams_left(const Scheme& scheme, const Machine& machine) {
   if (scheme.lanes.group == depth || scheme.route[left].packs || scheme.route[left].converts ||
       bytes_of(scheme, left) <= machine.l2_bytes) {
     return false;
   }
-  const auto is_near = [&](const Axis& axis) {
-    return std::abs(axis.stride[left]) * scheme.element_bytes < 8 * line_bytes;
-  };
-  return scheme.extent(columns) <= scheme.tile().columns &&
-         std::ranges::none_of(scheme.group(depth), is_near);
+  const std::int64_t run = contiguous_run(scheme.group(scheme.lanes.group), left);
+  return scheme.extent(columns) <= scheme.tile().columns && run * scheme.element_bytes >= stream_bytes;
 }
 
 std::int64_t at_least_one(double count) {
@@ -108,7 +107,8 @@ class Blocker {
 
   void choose_boxes() {
     const double element = static_cast<double>(scheme_.element_bytes);
-    const double passing = l2_share_of_passing_box * machine_.l2_bytes / element;
+    // A streamed box is never whole in any cache: only its part of out must stay near.
+    const double passing = streams_left(scheme_, machine_) ? most_streams * l1_share_of_streamed_out * machine_.l1_bytes / element : l2_share_of_passing_box * machine_.l2_bytes / element;
     const double resident = l2_share_of_resident_box * machine_.l2_bytes / element;
     const double outer = outer_bytes() / element;
 
@@ -274,7 +274,10 @@ void choose_prefetching(Scheme& scheme, const Machine& machine) {
     double box = static_cast<double>(size_of(route.dtype));
     for (const Axis& axis : scheme.axes) box *= has(side, axis.group) ? axis.box : 1;
     const bool is_far = bytes_of(scheme, side) > far_bytes * machine.l2_bytes;
-    const bool is_reused = scheme.box(lacking(side)) > reuse_worth_prefetching;
+    // The hardware keeps up with a few long runs; it needs help if there is arithmetic to hide
+    // the wait behind, or if tiles cut across the order of memory.
+    const bool is_reused = scheme.box(lacking(side)) > reuse_worth_prefetching ||
+                           (side == left && scheme.lanes.group != depth && scheme.box(depth) > most_streams);
     route.prefetches = is_far && box <= l2_share_of_prefetched_box * machine.l2_bytes && (is_reused || route.packs);
     if (side == out && !route.packs && scheme.lanes.group != depth) {
       route.prefetches &= list_out != 0;

@@ -264,6 +264,16 @@ class Builder {
     return steps;
   }
 
+  bool are_steps_dense(std::int64_t vectors) const {
+    const std::int64_t right_step = scheme_.lanes.group == rows ? scheme_.element_bytes : vector_bytes_;
+    bool dense = true;
+    for_outer_axes(depth, [&](std::int64_t extent, const Slot& by) {
+      dense &= extent == 1 || (by.left == vectors * vector_bytes_ && by.right == vectors * right_step);
+      vectors *= extent;
+    });
+    return dense;
+  }
+
   void lay_out_block() {
     const auto& route = scheme_.route;
     BlockLayout& layout = tables_.layout;
@@ -283,6 +293,8 @@ class Builder {
                       layout.whole_steps + partial.count};
     }
 
+    layout.steps_are_dense = are_steps_dense(whole);
+    layout.has_partial_vectors = count_of(scheme_.lanes) % scheme_.width != 0;
     layout.exact_loads = !route[left].packs || (layout.lanes != rows && !route[right].packs);
     layout.exact_stores = !route[out].packs;
     layout.conjugate_left = route[left].conjugate;

@@ -135,6 +135,15 @@ bool is_worth_packing(const Scheme& scheme, Side side, const Machine& machine) {
          run < std::min<std::int64_t>(scheme.extent(depth), long_run_bytes / scheme.element_bytes);
 }
 
+// Right's columns are packed with no gaps, unless that would break its own runs across vectors.
+Lanes broadcast_lanes(const Scheme& scheme) {
+  const auto axes = scheme.group(depth);
+  const std::int64_t run = contiguous_run(axes, right);
+  const bool has_later_run = std::ranges::any_of(axes, [](const Axis& axis) { return axis.stride[right] == 1; });
+  const bool suits = run == 1 ? !has_later_run : run % scheme.width == 0 || run >= 8 * scheme.width;
+  return suits ? Lanes{depth, static_cast<int>(axes.size())} : filling_lanes(scheme, depth);
+}
+
 void choose_routes(Scheme& scheme, const Machine& machine) {
   const Group group = scheme.lanes.group;
   const auto must_pack = [&](Side side) {
@@ -151,7 +160,7 @@ void choose_routes(Scheme& scheme, const Machine& machine) {
   route[out].packs = must_pack(out) || route[out].converts;
 
   route[left].lanes = route[right].lanes = route[out].lanes = scheme.lanes;
-  if (group == rows) route[right].lanes = filling_lanes(scheme, depth);
+  if (group == rows) route[right].lanes = broadcast_lanes(scheme);
   if (group == depth) route[out].lanes = filling_lanes(scheme, rows);
 }
 

@@ -50,6 +50,9 @@ struct BlockLayout {
   /// With lanes along `depth`, the steps from this one on have only `step_filled` bytes.
   std::int64_t whole_steps = 0;
   int step_filled = 0;
+  /// Each step is at the next vector of left, and the next element or vector of right.
+  bool steps_are_dense = false;
+  bool has_partial_vectors = false;
   bool exact_loads = false;   ///< an input has no padding after a partly filled vector
   bool exact_stores = false;  ///< nor has out
   bool conjugate_left = false, conjugate_right = false;

@@ -12,7 +12,7 @@
 namespace einloom::detail::cpu::EINLOOM_TABLE::gett {
 namespace {
 
-// Steps between prefetches of the next box. Spread out, they never fill the miss queue.
+// Steps between prefetches. Spread out like this, they seldom fill the miss queue.
 constexpr int unroll = 4;
 // How many tiles ahead out is prefetched: enough for memory's latency when the sum is short.
 constexpr int tiles_ahead = 3;
@@ -67,11 +67,11 @@ struct Tile {
   const char* left[Rows];
   const char* right[Columns];
 
-  EINLOOM_HOT Tile(const Block& block, const Slot& entry, const Slot* row, const Slot* column) {
+  EINLOOM_HOT Tile(const char* left_base, const char* right_base, TileWalk<Rows, Columns> at) {
     EINLOOM_UNROLL
-    for (int i = 0; i < Rows; ++i) left[i] = block.left + entry.left + row[i].left;
+    for (int i = 0; i < Rows; ++i) left[i] = left_base + at.row[i].left;
     EINLOOM_UNROLL
-    for (int j = 0; j < Columns; ++j) right[j] = block.right + entry.right + column[j].right;
+    for (int j = 0; j < Columns; ++j) right[j] = right_base + at.column[j].right;
     EINLOOM_UNROLL
     for (int n = 0; n < sets * size; ++n) sum[n / size][n % size / Rows][n % Rows] = V{};
   }
@@ -96,6 +96,33 @@ struct Tile {
       EINLOOM_UNROLL
       for (int i = 0; i < Rows; ++i) sum[set][j][i] = fma(x[i], y, sum[set][j][i]);
     }
+  }
+
+  // Takes the steps whose vectors are whole, and prefetches some lines on the way.
+  EINLOOM_HOT void take_whole_steps(const BlockLayout& layout, const char* const* line,
+                                    const char* const* last_line) {
+    constexpr std::int64_t right_step = Broadcast ? parts * sizeof(T) : vector_bytes;
+    const auto whole = [](const char* address, int) EINLOOM_HOT_LAMBDA { return load<V>(address); };
+    const std::int64_t unrolled = layout.whole_steps / unroll * unroll;
+    const OffsetPair* const table = layout.steps.entries;
+    if (layout.steps_are_dense) {
+      for (std::int64_t at = 0; at != unrolled * right_step; at += unroll * right_step) {
+        if (line != last_line) prefetch_to_l2(*line++);
+        EINLOOM_UNROLL
+        for (int u = 0; u < unroll; ++u) {
+          const OffsetPair offset{at * (vector_bytes / right_step) + u * vector_bytes, at + u * right_step};
+          step(offset, u % sets, whole);
+        }
+      }
+    } else {
+      for (const OffsetPair* next = table; next != table + unrolled; next += unroll) {
+        if (line != last_line) prefetch_to_l2(*line++);
+        EINLOOM_UNROLL
+        for (int u = 0; u < unroll; ++u) step(next[u], u % sets, whole);
+      }
+    }
+    for (std::int64_t i = unrolled; i != layout.whole_steps; ++i) step(table[i], 0, whole);
+    while (line != last_line) prefetch_to_l2(*line++);
   }
 
   EINLOOM_HOT V total(int j, int i) const {
@@ -156,77 +183,71 @@ EINLOOM_HOT void write_whole(const Block& block, const TileSlots& at, V (&tile)[
 }
 
 template <class T, bool Complex, bool Broadcast, int Rows, int Columns>
-void multiply_strips(const Block& block, Strip row_strip, Strip column_strip, Upcoming& upcoming) {
+void multiply_strips(const Block& given, Strip row_strip, Strip column_strip, Upcoming& upcoming) {
   using V = Vec<T>;
-  const BlockLayout& layout = *block.layout;
+  // Copies, which no store to out can be thought to change.
+  const Block block = given;
+  const BlockLayout layout = *given.layout;
   const bool sums_lanes = !Broadcast && layout.lanes == depth;
-  const bool real_factors = !Complex || (block.alpha.imag == 0 && block.beta.imag == 0);
-  const OffsetPair* const steps = layout.steps.entries;
-  const auto whole = [](const char* address, int) EINLOOM_HOT_LAMBDA { return load<V>(address); };
-  const char* const* line = upcoming.next;
+  const bool is_plain = !sums_lanes && (!Complex || (block.alpha.imag == 0 && block.beta.imag == 0));
+  const bool rows_vary = Broadcast && layout.has_partial_vectors;
 
   TileWalk<Rows, Columns> at{row_strip.first, column_strip.first};
   TileWalk<Rows, Columns> ahead = at;
-  const Slot* entry = layout.batch_slots.entries;
-  const Slot* const last_entry = entry + layout.batch_slots.count - 1;
-  const Slot* entry_ahead = entry;
+  const Slot* const end = layout.batch_slots.entries + layout.batch_slots.count;
+  const Slot* entry_ahead = layout.batch_slots.entries;
   const auto look_ahead = [&]() EINLOOM_HOT_LAMBDA {
     const bool same_entry = ahead.advance(row_strip, column_strip, layout.columns_innermost);
-    if (!same_entry && entry_ahead != last_entry) ++entry_ahead;
+    if (!same_entry && entry_ahead + 1 != end) ++entry_ahead;
   };
-  if (layout.prefetch_out) {
-    for (int n = 0; n < tiles_ahead; ++n) look_ahead();
-  }
+  for (int n = 0; layout.prefetch_out && n < tiles_ahead; ++n) look_ahead();
 
-  do {
-    if (layout.prefetch_out) {
-      prefetch_tile(block.out + entry_ahead->out, ahead);
-      look_ahead();
-    }
-    const auto filled = [&](int i) EINLOOM_HOT_LAMBDA {
-      return Broadcast ? at.row[i].filled : sums_lanes ? layout.step_filled : entry->filled;
-    };
-    bool partial = false;
-    EINLOOM_UNROLL
-    for (int i = 0; i < Rows; ++i) partial |= filled(i) != vector_bytes;
-
-    Tile<T, Complex, Broadcast, Rows, Columns> tile(block, *entry, at.row, at.column);
-    const OffsetPair* step = steps;
-    if (!partial || !layout.exact_loads || sums_lanes) {
-      const auto* const last_line = line + lesser(upcoming.per_tile, upcoming.end - line);
-      for (const auto* end = steps + layout.whole_steps / unroll * unroll; step != end;) {
-        if (line != last_line) prefetch_to_l2(*line++);
+  for (const Slot* entry = layout.batch_slots.entries; entry != end; ++entry) {
+    const char* const left = block.left + entry->left;
+    const char* const right = block.right + entry->right;
+    const std::int64_t entry_filled = sums_lanes ? layout.step_filled : entry->filled;
+    do {
+      if (layout.prefetch_out) {
+        prefetch_tile(block.out + entry_ahead->out, ahead);
+        look_ahead();
+      }
+      bool partial = !Broadcast && entry_filled != vector_bytes;
+      if (rows_vary) {
         EINLOOM_UNROLL
-        for (int u = 0; u < unroll; ++u) tile.step(step[u], u % tile.sets, whole);
-        step += unroll;
+        for (int i = 0; i < Rows; ++i) partial |= at.row[i].filled != vector_bytes;
       }
-      for (const auto* end = steps + layout.whole_steps; step != end;) tile.step(*step++, 0, whole);
-      while (line != last_line) prefetch_to_l2(*line++);
-    }
-    if (partial) {
-      int counts[Rows];
-      EINLOOM_UNROLL
-      for (int i = 0; i < Rows; ++i) counts[i] = filled(i) / sizeof(T);
-      for (const auto* end = steps + layout.steps.count; step != end;) {
-        tile.step(*step++, 0, [&](const char* address, int i) EINLOOM_HOT_LAMBDA {
-          return load_partial<V>(address, counts[i]);
-        });
-      }
-    }
 
-    V result[Columns * Rows];
-    tile.collect(layout, result);
-    if (!sums_lanes && real_factors && !(partial && layout.exact_stores)) {
-      write_whole<Rows, Columns>(block, {entry, at.row, at.column}, result);
-    } else {
-      V spilled[Columns * Rows];  // a copy, so that `result` has no address and stays in registers
-      EINLOOM_UNROLL
-      for (int n = 0; n < Columns * Rows; ++n) spilled[n] = result[n];
-      const auto write = sums_lanes ? write_sums<T, Complex> : write_vectors<T, Complex>;
-      write(block, {entry, at.row, at.column, Rows, Columns}, spilled);
-    }
-  } while (at.advance(row_strip, column_strip, layout.columns_innermost) || entry++ != last_entry);
-  upcoming.next = line;
+      Tile<T, Complex, Broadcast, Rows, Columns> tile(left, right, at);
+      const bool masks_all = partial && layout.exact_loads && !sums_lanes;
+      if (!masks_all) {
+        const auto* const line = upcoming.next;
+        if (line != upcoming.end) upcoming.next += lesser(upcoming.per_tile, upcoming.end - line);
+        tile.take_whole_steps(layout, line, upcoming.next);
+      }
+      if (partial) {
+        int counts[Rows];
+        EINLOOM_UNROLL
+        for (int i = 0; i < Rows; ++i) counts[i] = (Broadcast ? at.row[i].filled : entry_filled) / sizeof(T);
+        for (std::int64_t n = masks_all ? 0 : layout.whole_steps; n != layout.steps.count; ++n) {
+          tile.step(layout.steps.entries[n], 0, [&](const char* address, int i) EINLOOM_HOT_LAMBDA {
+            return load_partial<V>(address, counts[i]);
+          });
+        }
+      }
+
+      V result[Columns * Rows];
+      tile.collect(layout, result);
+      if (is_plain && !(partial && layout.exact_stores)) {
+        write_whole<Rows, Columns>(block, {entry, at.row, at.column}, result);
+      } else {
+        V spilled[Columns * Rows];  // a copy, so that `result` has no address and stays in registers
+        EINLOOM_UNROLL
+        for (int n = 0; n < Columns * Rows; ++n) spilled[n] = result[n];
+        const auto write = sums_lanes ? write_sums<T, Complex> : write_vectors<T, Complex>;
+        write(given, {entry, at.row, at.column, Rows, Columns}, spilled);
+      }
+    } while (at.advance(row_strip, column_strip, layout.columns_innermost));
+  }
 }
 
 // Calls `f(size, strip)` for strips of tiles, as large as may be, that cover the slots.
@@ -265,7 +286,14 @@ void multiply_block(const Block& block, std::integer_sequence<int, N...> /*shape
     upcoming.per_tile = (lines.count + tiles - 1) / tiles;
   }
   for_each_strip<most.columns>(layout.column_slots, [&](int width, Strip column_strip) {
-    for_each_strip<most.rows>(layout.row_slots, [&](int height, Strip row_strip) {
+    Table<Slot> row_slots = layout.row_slots;
+    // One column leaves registers for a taller tile.
+    constexpr int tall = Complex ? 4 : 6;
+    if (const std::int64_t count = row_slots.count / tall * tall; width == 1 && count != 0) {
+      multiply_strips<T, Complex, Broadcast, tall, 1>(block, {row_slots.entries, row_slots.entries + count}, column_strip, upcoming);
+      row_slots = {row_slots.entries + count, row_slots.count - count};
+    }
+    for_each_strip<most.rows>(row_slots, [&](int height, Strip row_strip) {
       kernels[(width - 1) * most.rows + height - 1](block, row_strip, column_strip, upcoming);
     });
   });
