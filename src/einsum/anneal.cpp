@@ -72,7 +72,7 @@ bool Annealer::rotate(int node, int side, double threshold) {
       summed_first *= ((in_b[w] | in_result[w]) >> bit & 1) != 0 ? 1 : extent;
     }
   }
-  const double first = nodes_[a].volume * nodes_[c].volume / shared;
+  const double first = nodes_[a].volume / shared * nodes_[c].volume;
   const double volume = first / summed_first;
   // Between them the two steps sum the same labels as before.
   const double summed = inner.multiply_adds / inner.volume * (outer.multiply_adds / outer.volume);
@@ -123,6 +123,12 @@ void Annealer::forbid_growth() {
   for (std::size_t node = leaves_; node + 1 < nodes_.size(); ++node) {
     max_volume_ = std::max(max_volume_, nodes_[node].volume);
   }
+}
+
+double Annealer::multiply_adds() const {
+  double total = 0;
+  for (const Node& node : nodes_) total += node.multiply_adds;
+  return total;
 }
 
 Tree Annealer::tree() const {

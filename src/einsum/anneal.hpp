@@ -36,6 +36,7 @@ class Annealer {
   void descend(int max_sweeps);
 
   Tree tree() const;
+  double multiply_adds() const;
 
  private:
   using Word = std::uint64_t;

@@ -21,9 +21,8 @@ struct Graph {
   /// The product of the labels' extents, or `huge` if that is less.
   double volume(std::span<const LabelId> labels) const;
 
-  /// Far beyond any real cost, and small enough that sums and one product of such figures are
-  /// finite.
-  static constexpr double huge = 1e150;
+  /// Far beyond any real cost, and small enough that sums of such figures are finite.
+  static constexpr double huge = 1e290;
 };
 
 /// Takes diagonals, and leaves out labels of extent 1 and those that one operand sums alone.

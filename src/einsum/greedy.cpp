@@ -34,7 +34,7 @@ class Greedy {
         first_holder_(graph.extents.size() + 1),
         holder_count_(graph.extents.size()),
         remains_(2 * graph.tensors.size()),
-        last_visit_(2 * graph.tensors.size()) {
+        partners_(2 * graph.tensors.size()) {
     for (const LabelIds& labels : graph.tensors) {
       for (const LabelId label : labels) ++first_holder_[label + 1];
     }
@@ -65,6 +65,14 @@ class Greedy {
  private:
   using Candidate = std::tuple<double, int, int>;  // score, tensor, partner
 
+  /// What a tensor has in common with the one whose neighbours are being found.
+  struct Partner {
+    double shared = 1;
+    double summed = 1;
+    std::int64_t first_scan = 0;  // of the search that these two belong to
+    std::int64_t scan = 0;        // the last that met it
+  };
+
   int merge(int left, int right) {
     const int result = frontier_.merge(left, right);
     remains_[left] = remains_[right] = false;
@@ -83,48 +91,72 @@ class Greedy {
     return tensor;
   }
 
-  double score(int left, int right) {
-    const LabelIds* few = &frontier_.labels(left);
-    const LabelIds* many = &frontier_.labels(right);
-    if (few->size() > many->size()) std::swap(few, many);
-    double volume = frontier_.volume(left) * frontier_.volume(right);
-    double shared = 1;
-    auto next = many->begin();
-    for (const LabelId label : *few) {
-      next = std::lower_bound(next, many->end(), label);
-      if (next == many->end()) break;
-      if (*next != label) continue;
-      const double extent = graph_.extents[label];
-      shared *= frontier_.would_sum(label) ? extent * extent : extent;
+  /// Calls `visit` with the other holders of one of `tensor`'s labels, or with some if it has many.
+  template <class Visit>
+  void for_other_holders(int tensor, LabelId label, const Visit& visit) {
+    int* const holders = &holders_[first_holder_[label]];
+    std::size_t& count = holder_count_[label];
+    // Tensors start at different holders, or all of them would choose the same partner.
+    std::size_t i = count > max_partners_per_label ? tensor % count : 0;
+    ++scan_;
+    for (std::size_t tried = 0; tried < std::min(count, max_partners_per_label);) {
+      if (i >= count) i = 0;
+      const int holder = holders[i] = current(holders[i]);
+      if (std::exchange(partners_[holder].scan, scan_) == scan_) {
+        holders[i] = holders[--count];
+        continue;
+      }
+      if (holder != tensor) visit(holder);
+      ++i;
+      ++tried;
     }
-    volume /= shared;
-    const double gain = volume - rule_.reward * (frontier_.volume(left) + frontier_.volume(right));
-    return rule_.noise == 0 ? gain : gain * std::exp(rule_.noise * (2 * random_.uniform() - 1));
+  }
+
+  /// Lists the neighbours of `tensor`, and gathers what each has in common with it.
+  void find_neighbours(int tensor) {
+    const std::int64_t first_scan = scan_ + 1;
+    neighbours_.clear();
+    unscanned_.clear();
+    for (const LabelId label : frontier_.labels(tensor)) {
+      const bool is_output = graph_.is_output[label];
+      const bool is_scanned = !is_output && holder_count_[label] <= max_partners_per_label;
+      if (!is_scanned) unscanned_.push_back(label);
+      if (is_output) continue;
+      for_other_holders(tensor, label, [&](int holder) {
+        Partner& partner = partners_[holder];
+        if (std::exchange(partner.first_scan, first_scan) != first_scan) {
+          partner.shared = partner.summed = 1;
+          neighbours_.push_back(holder);
+        }
+        if (is_scanned) share(partner, label);
+      });
+    }
+    for (const LabelId label : unscanned_) {
+      for (const int neighbour : neighbours_) {
+        if (std::ranges::binary_search(frontier_.labels(neighbour), label)) {
+          share(partners_[neighbour], label);
+        }
+      }
+    }
+  }
+
+  void share(Partner& partner, LabelId label) const {
+    partner.shared *= graph_.extents[label];
+    if (frontier_.would_sum(label)) partner.summed *= graph_.extents[label];
   }
 
   void propose(int tensor) {
-    last_visit_[tensor] = ++visit_;
+    find_neighbours(tensor);
+    const double own = frontier_.volume(tensor);
     std::optional<Candidate> best;
-    for (const LabelId label : frontier_.labels(tensor)) {
-      if (graph_.is_output[label]) continue;
-      int* const holders = &holders_[first_holder_[label]];
-      std::size_t& count = holder_count_[label];
-      // Tensors start at different holders, or all of them would choose the same partner.
-      std::size_t i = count > max_partners_per_label ? tensor % count : 0;
-      bool has_met_itself = false;
-      for (std::size_t tried = 0; tried < std::min(count, max_partners_per_label);) {
-        if (i >= count) i = 0;
-        const int partner = holders[i] = current(holders[i]);
-        if (partner == tensor && std::exchange(has_met_itself, true)) {
-          holders[i] = holders[--count];
-          continue;
-        }
-        ++i;
-        ++tried;
-        if (std::exchange(last_visit_[partner], visit_) == visit_) continue;
-        const Candidate candidate{score(tensor, partner), tensor, partner};
-        if (!best || candidate < *best) best = candidate;
-      }
+    for (const int neighbour : neighbours_) {
+      const double other = frontier_.volume(neighbour);
+      const double result =
+          own / partners_[neighbour].shared * (other / partners_[neighbour].summed);
+      double score = result - rule_.reward * (own + other);
+      if (rule_.noise != 0) score *= std::exp(rule_.noise * (2 * random_.uniform() - 1));
+      const Candidate candidate{score, tensor, neighbour};
+      if (!best || candidate < *best) best = candidate;
     }
     if (best) candidates_.push(*best);
   }
@@ -155,8 +187,10 @@ class Greedy {
   std::vector<std::size_t> holder_count_;
   std::vector<int> successor_;
   std::vector<bool> remains_;
-  std::vector<std::int64_t> last_visit_;
-  std::int64_t visit_ = 0;
+  std::vector<Partner> partners_;
+  std::int64_t scan_ = 0;  // counts the scans of a label's holders
+  std::vector<int> neighbours_;
+  LabelIds unscanned_;
 };
 
 }  // namespace

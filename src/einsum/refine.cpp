@@ -116,7 +116,9 @@ class Refiner {
     Random random(seed);
     trial.is_fresh = !effort_.stays_near && (index % 4 != 0 || !can_anneal_);
     if (trial.is_fresh) {
-      const GreedyRule rule{std::exp(2.5 * random.uniform() - 1), random.uniform(), random.bits()};
+      // Rewards run from a third to a few hundred, and most of them are low.
+      const GreedyRule rule{std::exp(7 * std::pow(random.uniform(), 2) - 1), random.uniform(),
+                            random.bits()};
       Monitor unwatched;
       trial.tree = greedy_tree(graph_, rule, unwatched);
     }

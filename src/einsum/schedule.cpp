@@ -23,21 +23,23 @@ class Volume {
  public:
   void multiply(double factor) {
     mantissa_ *= factor;
-    if (mantissa_ > Graph::huge) {
-      mantissa_ /= Graph::huge;
-      ++hugeness_;
+    if (mantissa_ > base) {
+      mantissa_ /= base;
+      ++exponent_;
     }
   }
   double value() const {
     double product = mantissa_;
-    for (int i = 0; i < hugeness_ && product <= largest_double; ++i) product *= Graph::huge;
+    for (int i = 0; i < exponent_ && product <= largest_double; ++i) product *= base;
     return std::min(product, largest_double);
   }
-  double log10() const { return std::log10(mantissa_) + hugeness_ * std::log10(Graph::huge); }
+  double log10() const { return std::log10(mantissa_) + exponent_ * std::log10(base); }
 
  private:
+  static constexpr double base = 1e150;
+
   double mantissa_ = 1;
-  int hugeness_ = 0;
+  int exponent_ = 0;
 };
 
 class Scheduler {

@@ -1,6 +1,7 @@
 #include "einsum/search.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -16,6 +17,9 @@ namespace {
 
 /// Up to here the exact method is as quick as the greedy one.
 constexpr int max_quick_optimal_tensors = 7;
+/// The first grows many small clusters, which suits a sparse network. The second sweeps one tensor
+/// through all the others, which suits a dense one. Either can win by many orders of magnitude.
+constexpr std::array greedy_rewards{1.0, 1000.0};
 constexpr int descent_sweeps = 8;
 
 /// The default search takes this share of the execution that it hopes to shorten, and at most this
@@ -102,11 +106,25 @@ Tree left_to_right_tree(int tensors) {
 
 Tree quick_tree(const Graph& graph, Monitor& monitor) {
   if (graph.size() <= max_quick_optimal_tensors) return optimal_tree(graph, tie_break_weight);
-  Tree tree = greedy_tree(graph, {}, monitor);
-  if (!Annealer::can_handle(graph)) return tree;
-  Annealer annealer(graph, tree, tie_break_weight, 0);
-  annealer.descend(descent_sweeps);
-  return annealer.tree();
+  Tree best;
+  double fewest = 0;
+  for (const double reward : greedy_rewards) {
+    Tree tree = greedy_tree(graph, {.reward = reward}, monitor);
+    double multiply_adds = 0;
+    if (Annealer::can_handle(graph)) {
+      Annealer annealer(graph, tree, tie_break_weight, 0);
+      annealer.descend(descent_sweeps);
+      tree = annealer.tree();
+      multiply_adds = annealer.multiply_adds();
+    } else {
+      multiply_adds = cost_of(graph, tree).multiply_adds;
+    }
+    if (best.empty() || multiply_adds < fewest) {
+      best = std::move(tree);
+      fewest = multiply_adds;
+    }
+  }
+  return best;
 }
 
 Tree search_tree(const Graph& graph, const PathOptions& options, double max_volume,
