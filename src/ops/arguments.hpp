@@ -55,10 +55,13 @@ class ExpectedOperand {
     if (tensor.dtype() != dtype_ || tensor.device() != device_ || tensor.rank() != rank) {
       return false;
     }
+    const std::int64_t* extents = tensor.shape().data();
+    const std::int64_t* strides = tensor.strides().data();
+    const std::int64_t* planned_extents = layout_.shape().data();
+    const std::int64_t* planned_strides = layout_.strides().data();
     for (std::size_t axis = 0; axis < rank; ++axis) {
-      const std::int64_t extent = layout_.shape()[axis];
-      if (tensor.shape()[axis] != extent) return false;
-      if (tensor.strides()[axis] != layout_.strides()[axis] && extent != 1 && layout_.size() != 0) {
+      if (extents[axis] != planned_extents[axis]) return false;
+      if (strides[axis] != planned_strides[axis] && extents[axis] != 1 && layout_.size() != 0) {
         return false;
       }
     }

@@ -72,9 +72,9 @@ inline Scalars OperationState::scalars(const ExecuteOptions& options) const {
   const Scalar& gamma = options.gamma                ? checked("gamma", *options.gamma)
                         : scalar_map_ == permutation ? zero
                                                      : one;
-  if (scalar_map_ == fold) return {.s = alpha, .c = beta};
-  if (scalar_map_ == right_trinary) return {.a = beta, .b = gamma, .c = alpha};
-  return {.a = alpha, .b = beta, .c = gamma};
+  if (scalar_map_ == fold) return {one, one, alpha, beta};
+  if (scalar_map_ == right_trinary) return {beta, gamma, one, alpha};
+  return {alpha, beta, one, gamma};
 }
 
 // With no C in the call, C is D.
@@ -113,19 +113,22 @@ inline const Stream& OperationState::stream_for(const ExecuteOptions& options) c
 
 Arguments OperationState::prepare(const Call& call, const ExecuteOptions& options,
                                   const Stream& stream) const {
-  Arguments arguments{.scalars = scalars(options)};
+  const Scalars factors = scalars(options);
   // The right-grouped trinary is the left-grouped one with its inputs rotated.
-  const auto [a, b, c, d] =
+  const Call inputs =
       scalar_map_ == ScalarMap::right_trinary ? Call{call[B], call[C], call[A], call[D]} : call;
-  arguments.a = expected_[A].locate(*a, is_used(A, arguments.scalars));
-  if (b != nullptr) arguments.b = expected_[B].locate(*b, is_used(B, arguments.scalars));
-  arguments.d = expected_[D].locate(*d, is_used(D, arguments.scalars));
-  if (c != nullptr) {
-    arguments.c = expected_[C].locate(*c, is_used(C, arguments.scalars));
-  } else if (!arguments.scalars.c.is_zero()) {
-    arguments.c = locate_implied_c(arguments.d);
-  }
-  if (!stream.is_default()) arguments.stream = stream.native_handle();
+  const auto locate = [&](Role role) {
+    return inputs[role] != nullptr ? expected_[role].locate(*inputs[role], is_used(role, factors))
+                                   : nullptr;
+  };
+  const void* a = locate(A);
+  const void* b = locate(B);
+  const void* c = locate(C);
+  void* d = locate(D);
+  if (inputs[C] == nullptr && !factors.c.is_zero()) c = locate_implied_c(d);
+  void* native_stream = stream.is_default() ? nullptr : stream.native_handle();
+  // Given anything but plain values, GCC clears this first, in as long as a small product takes.
+  Arguments arguments{a, b, c, d, factors, nullptr, native_stream};
   if (options.workspace.is_supplied()) use_workspace(arguments, options.workspace);
   return arguments;
 }

@@ -146,18 +146,16 @@ std::vector<std::int64_t> matrix_order(const Problem& problem, Role role, Roles 
   const Mode& innermost = *std::ranges::min_element(problem.modes, {}, [role](const Mode& mode) {
     return std::tuple(!mode.in(role), group_of(mode) == matrices, std::abs(mode.stride[role]));
   });
-  const auto key = [&](const Mode& mode) {
-    const Roles group = group_of(mode);
-    return std::tuple(group == matrices, group != group_of(innermost),
-                      std::abs(mode.stride[leader(group)]), &mode);
-  };
-  std::vector<std::int64_t> order;
-  order.reserve(problem.modes.size());
+  std::vector<std::tuple<int, std::int64_t, std::size_t>> keys;
+  keys.reserve(problem.modes.size());
   for (const Mode& mode : problem.modes) {
-    order.push_back(1 + std::ranges::count_if(problem.modes, [&](const Mode& before) {
-                      return key(before) < key(mode);
-                    }));
+    const Roles group = group_of(mode);
+    const int depth = group == matrices ? 2 : group == group_of(innermost) ? 0 : 1;
+    keys.emplace_back(depth, std::abs(mode.stride[leader(group)]), keys.size());
   }
+  std::ranges::sort(keys);
+  std::vector<std::int64_t> order(keys.size());
+  for (std::size_t i = 0; i < keys.size(); ++i) order[std::get<2>(keys[i])] = i + 1;
   return order;
 }
 

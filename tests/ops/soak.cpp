@@ -3,7 +3,7 @@
 //
 //     einloom_soak [problems [first seed]]
 
-#include <sys/resource.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <atomic>
@@ -24,13 +24,13 @@ namespace {
 
 constexpr int callers = 3;
 constexpr int reports = 10;
-// The pool keeps what the largest problems so far have needed, so the peak creeps a little.
-constexpr long allowed_growth_mib = 96;
+// What the plan cache holds varies with the last problems.
+constexpr long allowed_growth_mib = 16;
 
-long peak_mib() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss / 1024;
+long heap_mib() {
+  empty_cache();
+  const struct mallinfo2 heap = mallinfo2();
+  return static_cast<long>((heap.uordblks + heap.hblkhd) >> 20);
 }
 
 std::string check_seed(std::uint64_t seed) {
@@ -54,7 +54,7 @@ std::string check_seed(std::uint64_t seed) {
 
 bool soak(std::uint64_t problems, std::uint64_t first_seed) {
   std::atomic<long> failures = 0;
-  long first_peak = 0;
+  long first_heap = 0;
   for (int report = 0; report < reports; ++report) {
     std::atomic<std::uint64_t> next = problems * report / reports;
     const std::uint64_t end = problems * (report + 1) / reports;
@@ -68,12 +68,12 @@ bool soak(std::uint64_t problems, std::uint64_t first_seed) {
       });
     }
     for (std::thread& thread : threads) thread.join();
-    if (report == 0) first_peak = peak_mib();
-    std::printf("%s problems, %ld wrong, peak memory %ld MiB\n", std::to_string(end).c_str(),
-                failures.load(), peak_mib());
+    if (report == 0) first_heap = heap_mib();
+    std::printf("%s problems, %ld wrong, %ld MiB of heap in use\n", std::to_string(end).c_str(),
+                failures.load(), heap_mib());
     std::fflush(stdout);
   }
-  const bool is_flat = peak_mib() <= first_peak + allowed_growth_mib;
+  const bool is_flat = heap_mib() <= first_heap + allowed_growth_mib;
   if (!is_flat) std::printf("memory grew by more than %ld MiB\n", allowed_growth_mib);
   return failures == 0 && is_flat;
 }

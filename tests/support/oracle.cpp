@@ -159,6 +159,21 @@ std::vector<std::int64_t> trips(const Operand* operand, const std::vector<Loop>&
   return positions(Layout(shape, strides));
 }
 
+// By halves, so that the oracle's own rounding error stays small.
+template <class Field, class Term>
+typename Field::Value fold_range(const Field& field, Op op, const Term& term, std::size_t begin,
+                                 std::size_t end) {
+  constexpr std::size_t short_run = 16;
+  if (end - begin > short_run) {
+    const std::size_t middle = (begin + end) / 2;
+    return field.combine(op, fold_range(field, op, term, begin, middle),
+                         fold_range(field, op, term, middle, end));
+  }
+  typename Field::Value total = term(begin);
+  while (++begin < end) total = field.combine(op, total, term(begin));
+  return total;
+}
+
 template <class Field>
 auto evaluate(const Field& field, const Case& problem, const std::array<const void*, 3>& inputs) {
   using Value = typename Field::Value;
@@ -190,12 +205,13 @@ auto evaluate(const Field& field, const Case& problem, const std::array<const vo
 
   std::vector<Value> d(outer_a.size());
   for (std::size_t i = 0; i < d.size(); ++i) {
-    Value total = field.constant(problem.fold == Op::mul ? 1 : 0);
-    for (std::size_t k = 0; k < inner_a.size(); ++k) {
-      Value x = a[outer_a[i] + inner_a[k]];
-      if (problem.b) x = field.combine(*problem.combine, x, b[outer_b[i] + inner_b[k]]);
-      total = k == 0 ? x : field.combine(*problem.fold, total, x);
-    }
+    const auto term_at = [&](std::size_t k) {
+      const Value x = a[outer_a[i] + inner_a[k]];
+      return problem.b ? field.combine(*problem.combine, x, b[outer_b[i] + inner_b[k]]) : x;
+    };
+    Value total = inner_a.empty() ? field.constant(problem.fold == Op::mul ? 1 : 0)
+                                  : fold_range(field, problem.fold.value_or(Op::add), term_at, 0,
+                                               inner_a.size());
     total = problem.scale_s.is_zero() ? Value{} : scaled(problem.scale_s, total);
     d[i] = problem.c ? field.combine(*problem.merge, total, c[outer_c[i]]) : total;
   }
@@ -216,7 +232,15 @@ double relative_tolerance(const Case& problem) {
   });
   double terms = 1;
   for (const Loop& loop : folded_loops(problem)) terms *= static_cast<double>(loop.extent);
-  const double growth = problem.fold == Op::mul ? 2 * terms : std::sqrt(terms) / 2;
+  // Rounding errors mostly cancel. Those of a broadcast's equal terms pile up, as far as a block
+  // goes.
+  const auto broadcasts = [](const Operand* operand) {
+    return operand != nullptr && std::ranges::count(operand->layout.strides(), 0) != 0;
+  };
+  const double piled = broadcasts(problem.operand(0)) || broadcasts(problem.operand(1))
+                           ? std::min(terms, 512.0) / 4
+                           : 0;
+  const double growth = problem.fold == Op::mul ? 2 * terms : std::sqrt(terms) / 2 + piled;
   if (is_double) return (slack + growth) * 0x1p-52;
   const double dropped = problem.precision == Precision::low    ? 0x1p-6
                          : problem.precision == Precision::high ? 0x1p-14
