@@ -11,7 +11,7 @@ from . import _einloom as native
 from . import _types
 from ._frameworks import DLPACK, NUMPY, Framework, framework_of, result_framework
 
-_CPU_STREAM = native.Stream("cpu")
+CPU_STREAM = native.Stream("cpu")
 
 
 def writes_directly(dtype: str, out: str) -> bool:
@@ -59,7 +59,7 @@ class Call:
                     f"{operation}: operand 0 is on {self.device} but {which} is on {each.device}"
                 )
         on_cpu = self.device == "cpu"
-        self.stream = _CPU_STREAM if on_cpu else native.Stream(self.device, self._handle)
+        self.stream = CPU_STREAM if on_cpu else native.Stream(self.device, self._handle)
 
     def _borrow(
         self, what: str, framework: Framework, operand: Any, may_be_lazy: bool

@@ -12,7 +12,7 @@ from . import _einloom as native
 from ._arguments import Equation, Options
 from ._call import Call, writes_directly
 from ._einloom import signature
-from ._frameworks import DLPACK, TORCH, framework_of, result_framework
+from ._frameworks import DLPACK, TORCH, framework_of, result_framework, view_places
 from ._kernels import FEW_OPERANDS
 
 Order = Literal["C", "F", "A", "K"]
@@ -78,14 +78,6 @@ def einsum(
             return shortcut(operands, out, alpha, beta)
     options = _arguments.options(dtype, order, casting, optimize, precision, memory_limit)
     return _einsum(*_arguments.split(equation, operands), out, options, alpha, beta)
-
-
-def view_places(network: native.Network) -> list[int] | None:
-    """For one operand with nothing to sum: the axis of the result that each of its axes becomes."""
-    inputs, output = network.inputs, network.output
-    if len(inputs) == 1 and len(set(inputs[0])) == len(output):
-        return [output.index(label) for label in inputs[0]]
-    return None
 
 
 def _may_be_view(operands: Sequence[Any], out: Any, options: Options) -> bool:

@@ -27,6 +27,14 @@ def _capsule(array: Any, stream: int) -> object:
         return array.__dlpack__(**where)
 
 
+def view_places(network: native.Network) -> list[int] | None:
+    """For one operand with nothing to sum: the axis of the result that each of its axes becomes."""
+    inputs, output = network.inputs, network.output
+    if len(inputs) == 1 and len(set(inputs[0])) == len(output):
+        return [output.index(label) for label in inputs[0]]
+    return None
+
+
 def _diagonals_then_permutation(array: Any, places: Sequence[int]) -> tuple[Any, list[int]]:
     places = list(places)
     for place in set(places):

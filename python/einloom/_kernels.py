@@ -90,6 +90,18 @@ def run(
 _MAKE = remembered(make)
 
 
+def recall(
+    equation: Equation,
+    inputs: Sequence[native.Spec],
+    output: native.Spec | None,
+    options: Options,
+    torch_rules: bool = False,
+) -> native.Kernel:
+    """As `make`, from the cache if it is there."""
+    signature = signature_of(inputs, output)
+    return _MAKE[len(inputs) > FEW_OPERANDS](equation, signature, options, torch_rules)
+
+
 def contract(
     equation: Equation,
     call: Call,
@@ -100,7 +112,5 @@ def contract(
 ) -> Any:
     """An einsum of any arrays, always into memory other than theirs or into `out`."""
     dtype = call.settle(options.dtype, options.casting, beta)
-    signature = signature_of(call.inputs, call.target)
-    options = Options(dtype, *options[1:])
-    kernel = _MAKE[len(call.inputs) > FEW_OPERANDS](equation, signature, options, torch_rules)
+    kernel = recall(equation, call.inputs, call.target, Options(dtype, *options[1:]), torch_rules)
     return run(kernel, call, alpha, beta)

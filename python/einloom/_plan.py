@@ -55,6 +55,8 @@ class Plan:
         self._specs = specs
         bind = functools.partial(_kernels.bind, steps, precision=recipe.precision)
         self._kernel = functools.lru_cache(_KERNELS)(bind)
+        #: The signature of the last arrays that ran. NumPy arrays that have it need no checks.
+        self._repeat: bytes | None = None
 
     def _planned_kernel(self) -> native.Kernel:
         return self._kernel(_kernels.signature_of(self._specs, None))
@@ -102,6 +104,11 @@ class Plan:
             progress: True draws a bar on standard error. A function is called with the fraction
                 done, and stops the work if it raises.
         """
+        key = native.signature(operands, out)
+        is_plain = slices is None and executor is None and comm is None and not progress
+        if is_plain and key is not None and key == self._repeat:
+            return self._kernel(key).einsum(operands, out, 1, 0)
+
         recipe = self._recipe
         if len(operands) != len(recipe.shapes):
             raise ValueError(f"plan: it takes {len(recipe.shapes)} operands, not {len(operands)}")
@@ -138,7 +145,9 @@ class Plan:
         listener: Listener | None,
     ) -> Any:
         call = self._begin(operands, out)
-        kernel = self._kernel(_kernels.signature_of(call.inputs, call.target))
+        key = _kernels.signature_of(call.inputs, call.target)
+        kernel = self._kernel(key)
+        self._repeat = key
         return _kernels.run(kernel, call, slices=ranges, listener=listener)
 
     def _record(self, operands: Sequence[Any]) -> Any:
