@@ -1,0 +1,169 @@
+"""Inputs on which tensor libraries have gone wrong, with their right answers."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import einloom
+from einloom import einsum
+from support import small_integers
+
+
+def test_an_output_may_overlap_inputs(rng):
+    a = np.array([[1.0, 2.0], [3.0, 4.0]])
+    assert_array_equal(einsum("ab->ba", a, out=a), [[1, 3], [2, 4]])
+    a, b, c = (small_integers(rng, (3, 40, 40)) for _ in range(3))
+    expected = a @ b
+    assert_array_equal(einsum("bij,bjk->bik", a, b, out=a), expected)
+    expected = a @ b @ c
+    assert_array_equal(einsum("bij,bjk,bkl->bil", a, b, c, out=c), expected)
+
+
+def test_negative_zero_and_shifted_strides(rng):
+    a, b = small_integers(rng, 4), small_integers(rng, (3, 2, 4))
+    out = np.zeros((2, 3)).T[::-1, ::-1]
+    assert_array_equal(einsum("a,bca->bc", a, b, out=out), b @ a)
+    row = np.broadcast_to(np.arange(100.0), (1, 100))
+    assert einsum("ij,ij", row, np.broadcast_to(2.0, (7, 100))) == 7 * 9900
+    source, buffer = small_integers(rng, (3000, 3000), "f4"), np.zeros(3000 * 3000 + 2, "f4")
+    assert_array_equal(einsum("ij->ji", source, out=buffer[1:-1].reshape(3000, 3000)), source.T)
+    assert buffer[0] == buffer[-1] == 0
+
+
+def test_empty_arrays():
+    result = einsum("jnbf,menf->jbme", np.ones((2, 0, 6, 8)), np.ones((2, 6, 0, 8)))
+    assert_array_equal(result, np.zeros((2, 6, 2, 6)), strict=True)
+    assert einsum("abc,a,b->c", np.ones((1, 1, 0)), np.ones(1), np.ones(1)).shape == (0,)
+
+
+def test_a_term_scaled_by_zero_is_not_read():
+    a, b, out = np.ones((7, 5)), np.ones((5, 3)), np.full((7, 3), np.nan)
+    assert_array_equal(einsum("ij,jk", a, b, out=out), 5)
+    assert_array_equal(einsum("ij,jk", a * np.nan, b, out=out, alpha=0, beta=2), 10)
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("ab,ac->", [(3, 4), (3, 5)]),
+        ("tiijj->ij", [(2, 3, 3, 4, 4)]),
+        ("ac,b->abc", [(2, 3), (4,)]),
+        ("t...i,ti->t...", [(10, 2), (1, 2)]),
+        ("a,c,d,db,ab,cb,ac,cd,ad,b->dbc", [(2,)] * 3 + [(2, 2)] * 6 + [(2,)]),
+    ],
+)
+def test_labels_mean_what_they_do_in_numpy(rng, equation, shapes):
+    operands = [small_integers(rng, shape) for shape in shapes]
+    assert_array_equal(einsum(equation, *operands), np.einsum(equation, *operands), strict=True)
+
+
+def test_no_cap_on_labels_or_operands():
+    step = np.array([[1, 1], [0, 1]])
+    chain = [part for i in range(100) for part in (step, [i, i + 1])]
+    assert_array_equal(einsum(*chain, [0, 100]), [[1, 100], [0, 1]])
+    a, b = (np.broadcast_to(np.float32(1), (2,) * rank) for rank in (28, 24))
+    assert_array_equal(einsum(a, range(28), b, range(6, 30)), np.full((2,) * 8, 2.0**22))
+
+
+def test_long_sums_do_not_stall():
+    assert_array_equal(einsum("ij->j", np.ones((20_000_000, 2), "f4")), 20_000_000)
+    assert_array_equal(einsum("ij->j", np.ones((3000, 115), "f2")), 3000)
+
+
+def test_types_are_exact():
+    big = 2**53 + 1
+    assert einsum("i,i", np.array([big]), np.array([1])) == big
+    assert einsum("i,i", np.array([1]), np.array([1]), alpha=big) == big
+    assert einsum("i,i", np.array([1], "u8"), np.array([1], "u8"), alpha=2**64 - 1) == 2**64 - 1
+    assert einsum("i,i", np.array([100], "i1"), np.array([3], "i1")) == 44
+    assert einsum("i,i", np.ones(256, bool), np.ones(256, bool)) is np.True_
+    half = np.full(300, 20, "f2")
+    assert einsum("i,i", half, half, out=np.zeros((), "f4")) == 120_000
+
+
+@pytest.mark.parametrize("size", [1, 7, 300])
+def test_infinity_times_one_is_infinity(size):
+    ones = np.ones((size, size), "f4")
+    assert_array_equal(einsum("ij,jk", ones * np.inf, ones), np.inf)
+
+
+def test_the_cache_tells_strides_types_and_options_apart(rng):
+    a = small_integers(rng, (6, 6))
+    for _ in range(2):
+        for b in (a, a.T, a[::-1], a.astype("i8"), a.astype("f4"), np.broadcast_to(a[0], (6, 6))):
+            assert_array_equal(einsum("ij,jk", b, b), b @ b, strict=True)
+            assert_array_equal(einsum("ij,jk", b, b, alpha=2, order="F"), 2 * b @ b)
+
+
+@pytest.mark.parametrize(
+    ("precision", "error"), [("standard", 1e-6), ("strict", 1e-6), ("high", 1e-4), ("low", 1e-2)]
+)
+def test_precision(rng, precision, error):
+    a = rng.random((300, 300), "f4")
+    result = einsum("ij,jk", a, a, precision=precision)
+    assert_allclose(result, a.astype("f8") @ a, rtol=2 * error)
+    assert_array_equal(einsum("ij,jk", a, a, precision=precision), result)
+
+
+A, B = np.ones((2, 3)), np.ones((4, 2))
+HUGE = np.broadcast_to(1.0, (2**40,))
+SELF_OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(3), (2, 2), (8, 8))
+
+
+@pytest.mark.parametrize(
+    ("error", "message", "arguments", "options"),
+    [
+        (ValueError, r"'j' has extent 3 in operand 0 \(2x3\) but 4", ("ij,jk->ik", A, B), {}),
+        (ValueError, "'z'", ("ij->z", A), {}),
+        (ValueError, "position 2", ("ij$", A), {}),
+        (ValueError, "2 operands but 1", ("ij,jk", A), {}),
+        (ValueError, "at least one operand", ("ij",), {}),
+        (ValueError, "label of operand 0 is -1", (A, [0, -1]), {}),
+        (TypeError, "label of operand 0 is 'a'", (A, [0, "a"]), {}),
+        (TypeError, "operand 1.*object", ("ij,ij", A, A.astype(object)), {}),
+        (TypeError, "operand 0.*object", ("ij", A.astype(object)), {}),
+        (TypeError, "operand 0.*long double", ("ij->", A.astype(np.longdouble)), {}),
+        (TypeError, "operand 0.*str", ("->", "text"), {}),
+        (TypeError, "dtype.*object", ("ij->", A), {"dtype": object}),
+        (TypeError, "operand 0.*float64 to float32.*'safe'", ("ij->", A), {"dtype": "f4"}),
+        (TypeError, "out cannot be a list", ("ij->i", A), {"out": [0, 0]}),
+        (TypeError, "alpha.*not a number", ("ij->", A), {"alpha": "2"}),
+        (TypeError, "optimize", ("ij->", A), {"optimize": 2.5}),
+        (ValueError, "read-only", ("ij->i", A), {"out": np.frombuffer(bytes(16))}),
+        (ValueError, "overlaps itself", ("ij,kj->ik", A, A), {"out": SELF_OVERLAPPING}),
+        (ValueError, "no out", ("ij->", A), {"beta": 1}),
+        (ValueError, "no out", ("ij", A), {"beta": 1}),
+        (ValueError, "order is 'Z'", ("ij->", A), {"order": "Z"}),
+        (ValueError, "casting is 'wild'", ("ij->", A), {"casting": "wild"}),
+        (ValueError, "precision 'top'", ("ij->", A), {"precision": "top"}),
+        (ValueError, "optimize is 'best'", ("ij->", A), {"optimize": "best"}),
+        (ValueError, "step 0", ("ij,ij", A, A), {"optimize": [(0, 5)]}),
+        (ValueError, "memory_limit is -1", ("ij->", A), {"memory_limit": -1}),
+    ],
+)
+def test_bad_input_is_refused_by_name(error, message, arguments, options):
+    with pytest.raises(error, match=f"^einsum: .*{message}"):
+        einsum(*arguments, **options)
+
+
+def test_a_refusal_leaves_out_untouched():
+    for out, options in [(np.full(3, 7.0), {}), (np.full(2, 7.0), {"alpha": 1j})]:
+        with pytest.raises((TypeError, ValueError), match=r"^einsum: "):
+            einsum("ij->i", A, out=out, **options)
+        assert_array_equal(out, 7)
+
+
+def test_sizes_beyond_the_machine_are_refused():
+    with pytest.raises(ValueError, match="1099511627776x1099511627776"):
+        einsum("i,j", HUGE, HUGE)
+    with pytest.raises(MemoryError):
+        einsum("i,j", HUGE, HUGE[:100_000])
+
+
+def test_bad_axes_are_refused():
+    for axes in [3, (0, 0), ([0, 0], [1, 1]), (5, 0), (0, 1, 2)]:
+        with pytest.raises(ValueError, match=r"^tensordot: "):
+            einloom.tensordot(A, B, axes)
+    for axes in [(0,), (0, 0), (0, 2)]:
+        with pytest.raises(ValueError, match=r"^transpose: "):
+            einloom.transpose(A, axes)

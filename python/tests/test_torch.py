@@ -1,0 +1,197 @@
+"""Tensors in and out, autograd, autocast and the transforms, against torch.einsum."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+import einloom
+from einloom import einsum
+from strategies import SEEDS, einsums, examples
+from support import run_python, scattered, small_integers
+
+
+def randn(*shapes, dtype=torch.float64, grad=False):
+    generator = torch.Generator().manual_seed(0)
+    return [torch.randn(s, dtype=dtype, generator=generator, requires_grad=grad) for s in shapes]
+
+
+@examples(300)
+@given(einsums(), st.sampled_from(["f8", "f4", "c8", "i8"]), SEEDS)
+def test_values_and_gradients_match_torch(case, dtype, seed):
+    equation, shapes = case
+    rng = np.random.default_rng(seed)
+    arrays = [scattered(rng, small_integers(rng, s, dtype), steps=(1, 2)) for s in shapes]
+    tensors = [torch.from_numpy(array).requires_grad_(dtype != "i8") for array in arrays]
+    result, expected = einsum(equation, *tensors), torch.einsum(equation, *tensors)
+    assert_close(result, expected, rtol=0, atol=0)
+    if expected.requires_grad:
+        weights = torch.from_numpy(small_integers(rng, expected.shape, dtype))
+        assert_close(*(torch.autograd.grad(x, tensors, weights) for x in (result, expected)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+@pytest.mark.parametrize(
+    ("equation", "shapes", "options"),
+    [
+        ("ij,jk,kl->li", [(2, 3), (3, 2), (2, 2)], {"alpha": -2}),
+        ("ij,jk,kl->li", [(2, 3), (3, 2), (2, 2)], {"memory_limit": 10**6, "order": "F"}),
+        ("iji,jk->i", [(2, 3, 2), (3, 2)], {}),
+        ("...i,...i,j->...", [(2, 1, 2), (3, 1), (2,)], {}),
+        ("ii->", [(3, 3)], {}),
+    ],
+)
+def test_gradcheck_and_gradgradcheck(equation, shapes, options, dtype):
+    def function(*operands):
+        return einsum(equation, *operands, **options)
+
+    operands = randn(*shapes, dtype=dtype, grad=True)
+    assert_close(function(*operands), options.get("alpha", 1) * torch.einsum(equation, *operands))
+    assert torch.autograd.gradcheck(function, operands, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(function, operands)
+
+
+def test_real_times_complex_and_a_complex_alpha_are_differentiable():
+    operands = randn((2, 3), grad=True) + randn((3,), dtype=torch.complex128, grad=True)
+    assert torch.autograd.gradcheck(lambda a, b: einsum("ij,j", a, b, alpha=1 + 2j), operands)
+
+
+def test_lazily_conjugated_and_negated_views():
+    a, b = randn((4, 4), (4, 4), dtype=torch.complex128)
+    negated = a.conj().imag
+    assert negated.is_neg() and a.conj().is_conj()
+    for view in (a.conj(), a.mH, negated, torch._neg_view(a.conj())):
+        plain = view.resolve_conj().resolve_neg().to(b.dtype)
+        assert_close(einsum("ij,jk", view, b), plain @ b)
+        assert_close(einsum("ij,jk", view, b, out=torch.empty_like(b)), plain @ b)
+        assert_close(einloom.plan("ij,jk", view, b)(view, b), plain @ b)
+        assert_close(einloom.elementwise("ij,ij->ij", view, b), plain + b)
+    assert_close(einsum("ij,jk", a, b, out=torch.empty_like(b).conj()), a @ b)
+
+
+def test_types_follow_torch():
+    a = torch.arange(6).reshape(2, 3)
+    for dtype in (torch.bfloat16, torch.float16, torch.int32):
+        x = a.to(dtype)
+        for equation, operands in [("ij,kj", (x, x)), ("ij->i", (x,)), ("ij,kl->i", (x, x))]:
+            assert_close(einsum(equation, *operands), torch.einsum(equation, *operands))
+    assert einsum("ij,kj", a.bfloat16(), a.half()).dtype == torch.float32
+    assert einsum("ij,ij->ij", a, a.half()).dtype == torch.float16
+    assert einsum("ij,kj", a, a, dtype=torch.float64).dtype == torch.float64
+
+
+@pytest.mark.parametrize("equation", ["ij,jk->ik", "ij,ij->ij"])
+def test_autocast(equation):
+    for dtype in (torch.float32, torch.float64):
+        a, b = randn((4, 4), (4, 4), dtype=dtype, grad=True)
+        with torch.autocast("cpu", torch.bfloat16):
+            result, expected = einsum(equation, a, b), torch.einsum(equation, a, b)
+        assert_close(result, expected)
+        assert_close(*(torch.autograd.grad(x.sum(), (a, b)) for x in (result, expected)))
+
+
+def test_other_forms_of_call():
+    a, b = randn((2, 3), (3, 4), grad=True)
+    assert_close(einsum("ij,jk", [a, b]), a @ b)
+    assert_close(einsum(a, [70, 1], b, [1, 2]), (a @ b).T)
+    assert_close(einsum(a, [..., 1], b, [1, 2], [2]), (a @ b).sum(0))
+    assert_close(einloom.tensordot(a, b, 1), a @ b)
+    assert einloom.transpose(a).data_ptr() == einsum("ij->ji", a).data_ptr() == a.data_ptr()
+    for result in (
+        einsum("ij,jk", a, b.detach().numpy()),
+        einloom.plan("ij,jk", a, b)(a, b),
+        einsum("ij,jk,k->ik", a, b, torch.ones(4), optimize=[(1, 2), (0, 1)]),
+    ):
+        assert_close(torch.autograd.grad(result.sum(), a), torch.autograd.grad((a @ b).sum(), a))
+    assert_close(einsum("ij,jk", a.detach().numpy(), b.detach()), a @ b)
+
+
+def test_no_gradient_is_lost_silently():
+    a, b = randn((2, 2), (2, 2), grad=True)
+    with pytest.raises(ValueError, match=r"^einsum: operand 0: .*gradient"):
+        einsum("ij,jk", a, b, out=torch.empty_like(a))
+    with pytest.raises(ValueError, match=r"^reduce: operand 0: .*gradient"):
+        einloom.reduce("ij->i", a)
+    saved = b.detach().clone()
+    loss = (a * saved).sum()
+    with torch.no_grad():
+        einsum("ij,jk", a, b, out=saved)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+def test_unsupported_tensors_are_refused():
+    with pytest.raises(TypeError, match=r"^reduce: operand 0: .*sparse"):
+        einloom.reduce("ij->", torch.eye(2).to_sparse())
+    with pytest.raises(ValueError, match="'j' has extent 3 in operand 0"):
+        einsum("ij,jk", torch.ones(2, 3), torch.ones(4, 2))
+    assert einsum("ij,jk", *[torch.ones(3, 3, device="meta")] * 2).shape == (3, 3)
+
+
+def test_function_transforms():
+    a, b = randn((3, 5, 4), (4, 2))
+    func = torch.func
+    for transform in (
+        lambda f: torch.vmap(f, (1, None))(a, b),
+        lambda f: torch.vmap(torch.vmap(f, (None, 0)), (0, None))(a, torch.stack([b, 2 * b])),
+        lambda f: torch.vmap(func.grad(lambda x: f(x, b).square().sum()))(a),
+        lambda f: func.jacrev(f, 1)(a[0], b),
+        lambda f: func.jacfwd(f)(a[0], b),
+        lambda f: func.hessian(lambda y: f(a[0], y).square().sum())(b),
+    ):
+        assert_close(transform(lambda x, y: einsum("ij,jk", x, y)), transform(torch.matmul))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_compile_makes_one_graph(dynamic):
+    def model(einsum, a, b):
+        return einsum("...j,jk,lk->l...", a.sin(), b, b).relu() + einsum("ii", b)
+
+    compiled = torch.compile(
+        lambda a, b: model(einsum, a, b), fullgraph=True, dynamic=dynamic, backend="aot_eager"
+    )
+    for size in (3, 4):
+        operands = randn((5, size), (size, size), grad=True)
+        result, expected = compiled(*operands), model(torch.einsum, *operands)
+        assert_close(result, expected)
+        assert_close(*(torch.autograd.grad(x.sum(), operands) for x in (result, expected)))
+
+
+def test_compile_with_a_changing_alpha():
+    (a,) = randn((3, 3))
+    scaled = torch.compile(lambda x, s: einsum("ij,jk", x, x, alpha=s), backend="aot_eager")
+    for alpha in (2, 3, 0.5, 0.25):
+        assert_close(scaled(a, alpha), alpha * a @ a)
+
+
+def test_the_operator_is_registered_completely_and_survives_export():
+    class Model(torch.nn.Module):
+        def forward(self, a, b):
+            return einsum("ij,jk,kk->i", a, b, b, optimize=[(1, 2), (0, 1)])
+
+    a, b = randn((2, 3), (3, 3), grad=True)
+    exported = torch.export.export(Model(), (a, b)).module()
+    assert "einloom.contract" in exported.code
+    assert_close(*(torch.autograd.grad(f(a, b).sum(), (a, b)) for f in (exported, Model())))
+    arguments = ("ij,jk->ki", [a, b], a.dtype, 2, "standard", "auto", [], None)
+    torch.library.opcheck(torch.ops.einloom.contract.default, arguments)
+
+
+def test_compile_of_transforms():
+    a, b = randn((3, 5, 4), (4, 2))
+    batched = torch.vmap(lambda x: einsum("...j,jk", x, b), 1, 1)
+    assert_close(torch.compile(batched, fullgraph=True, backend="aot_eager")(a), a @ b)
+    gradient = torch.func.grad(lambda x: einsum("bij,jk->", x, b))
+    assert_close(torch.compile(gradient, fullgraph=True, backend="aot_eager")(a), gradient(a))
+
+
+def test_the_first_call_may_be_compiled_and_results_may_outlive_the_program():
+    run_python("""
+        import einloom, torch
+        a = torch.ones(300, 300)
+        square = lambda x: einloom.einsum("ij,jk", x, x)
+        kept = torch.compile(square, fullgraph=True, backend="eager")(a)
+        assert (kept == 300).all()
+    """)

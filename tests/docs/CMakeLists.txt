@@ -1,0 +1,22 @@
+# Each ```cpp block of the README and the manual is a whole program, which is built and run.
+
+file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/docs/*.md")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
+
+foreach(page IN LISTS pages)
+  cmake_path(GET page STEM stem)
+  file(READ "${page}" rest)
+  set(number 0)
+  while(rest MATCHES "\n```cpp\n(.*)")
+    set(rest "${CMAKE_MATCH_1}")
+    string(FIND "${rest}" "\n```" length)
+    string(SUBSTRING "${rest}" 0 ${length} program)
+    math(EXPR number "${number} + 1")
+    string(MAKE_C_IDENTIFIER "docs_${stem}_${number}" name)
+    file(CONFIGURE OUTPUT ${name}.cpp CONTENT "@program@\n" @ONLY)
+    add_executable(${name} "${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp")
+    target_link_libraries(${name} PRIVATE einloom_internal)
+    target_compile_options(${name} PRIVATE -O0 -UNDEBUG)
+    add_test(NAME ${name} COMMAND ${name})
+  endwhile()
+endforeach()
