@@ -15,6 +15,8 @@ WITH_PYTHON := -DEINLOOM_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
 CCACHE := CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
 export CCACHE_BASEDIR ?= $(CURDIR)
 export CCACHE_DIR ?= $(CURDIR)/build/ccache
+# Python's packages are installed without bytecode, so that only what is imported gets compiled.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test test-cpp test-python test-package dev configure lint format bench clean
 .NOTPARALLEL:
