@@ -11,3 +11,25 @@ function(einloom_add_example name source)
 endfunction()
 
 einloom_add_example(einloom_demo demo.cpp 5 19)
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(MPI_CXX_FOUND)
+  einloom_add_example(mpi_einsum mpi_einsum.cpp)
+  target_link_libraries(mpi_einsum PRIVATE MPI::MPI_CXX)
+  if(EINLOOM_BUILD_TESTS)
+    add_test(NAME mpi_einsum_on_two_processes
+             COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:mpi_einsum>)
+    set_tests_properties(mpi_einsum_on_two_processes PROPERTIES
+      FAIL_REGULAR_EXPRESSION "\n1 processes")
+    # Open MPI refuses root, and more processes than cores, unless it is told otherwise. The
+    # processes talk through shared memory, so the tests need no network.
+    set(open_mpi OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+        OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+        OMPI_MCA_pml=ob1 OMPI_MCA_btl=^tcp,openib,ofi,uct)
+    set_tests_properties(mpi_einsum mpi_einsum_on_two_processes PROPERTIES
+      ENVIRONMENT "${open_mpi}" TIMEOUT 120)
+  endif()
+else()
+  message(STATUS "MPI was not found, so the mpi_einsum example and its tests are left out")
+endif()
