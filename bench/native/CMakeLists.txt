@@ -15,3 +15,4 @@ set(support "${PROJECT_SOURCE_DIR}/tests/support")
 einloom_add_benchmark(bench_regret regret.cpp
   ${support}/case.cpp ${support}/oracle.cpp ${support}/random_case.cpp)
 target_include_directories(bench_regret PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+einloom_add_benchmark(bench_einsum einsum.cpp)
