@@ -8,6 +8,7 @@ target_sources(einloom_internal PRIVATE
   engines/tiling.cpp
   gett/blocking.cpp
   gett/box_tables.cpp
+  gett/candidates.cpp
   gett/cost.cpp
   gett/engine.cpp
   gett/planner.cpp

@@ -40,8 +40,8 @@ constexpr std::int64_t reuse_worth_prefetching = 4;
 constexpr double far_bytes = 2;
 constexpr double l2_share_of_prefetched_box = 0.5;
 constexpr double list_out = 1;
-constexpr std::int64_t stream_bytes = 2048;
-constexpr double l1_share_of_streamed_out = 1;
+constexpr std::int64_t stream_bytes = 512;
+constexpr double l1_share_of_streamed_out = 0.5;
 // Rows of memory that one tile may walk along at once before the hardware prefetcher loses them.
 constexpr std::int64_t most_streams = 8;
 // A sum of more boxes than this is taken in parts, so that its error grows as a square root.
@@ -49,16 +49,10 @@ constexpr std::int64_t long_sum_boxes = 128;
 // More items than threads even out their speeds, but each starts with nothing prefetched.
 constexpr std::int64_t items_per_thread = 8;
 
-double bytes_of(const Scheme& scheme, Side side) {
-  double bytes = static_cast<double>(size_of(scheme.route[side].dtype));
-  for (const Axis& axis : scheme.axes) bytes *= has(side, axis.group) ? axis.extent : 1;
-  return bytes;
-}
-
 // Whether tiles read left in place, once, each step of the sum along its own long run of memory.
 bool streams_left(const Scheme& scheme, const Machine& machine) {
   if (scheme.lanes.group == depth || scheme.route[left].packs || scheme.route[left].converts ||
-      bytes_of(scheme, left) <= machine.l2_bytes) {
+      scheme.bytes(left) <= machine.l2_bytes) {
     return false;
   }
   const std::int64_t run = contiguous_run(scheme.group(scheme.lanes.group), left);
@@ -73,14 +67,14 @@ std::int64_t at_least_one(double count) {
 // work: none for the batch, the other input's packing for rows or columns, and out for the sum.
 ByGroup thread_pieces(const Scheme& scheme, double partial_bytes_allowed) {
   ByGroup pieces{1, 1, 1, 1};
-  const double out_bytes = bytes_of(scheme, out);
+  const double out_bytes = scheme.bytes(out);
   for (std::int64_t remaining = scheme.threads, factor = 2; remaining > 1;) {
     if (remaining % factor != 0) {
       ++factor;
       continue;
     }
     remaining /= factor;
-    const double all_bytes = bytes_of(scheme, left) + bytes_of(scheme, right) + out_bytes;
+    const double all_bytes = scheme.bytes(left) + scheme.bytes(right) + out_bytes;
     const auto loss = [&](Group group) {
       const std::int64_t count = pieces[group] * factor;
       const std::int64_t units =
@@ -89,7 +83,7 @@ ByGroup thread_pieces(const Scheme& scheme, double partial_bytes_allowed) {
       if (group == depth && 4 * count * out_bytes > partial_bytes_allowed) return HUGE_VAL;
       const double repeated = group == batch   ? 0
                               : group == depth ? 4 * out_bytes + 8192
-                                               : bytes_of(scheme, group == rows ? right : left);
+                                               : scheme.bytes(group == rows ? right : left);
       return 4 * idle + pieces[group] * repeated / all_bytes;
     };
     pieces[std::ranges::min({batch, columns, rows, depth}, {}, loss)] *= factor;
@@ -102,7 +96,7 @@ class Blocker {
   Blocker(Scheme& scheme, const Machine& machine, const ByGroup& pieces)
       : scheme_(scheme), machine_(machine), pieces_(pieces) {
     for (const Side side : matrices)
-      weight_[side] = bytes_of(scheme, side) * (side == out ? out_weight : 1);
+      weight_[side] = scheme.bytes(side) * (side == out ? out_weight : 1);
   }
 
   void choose_boxes() {
@@ -273,7 +267,7 @@ void choose_prefetching(Scheme& scheme, const Machine& machine) {
     Route& route = scheme.route[side];
     double box = static_cast<double>(size_of(route.dtype));
     for (const Axis& axis : scheme.axes) box *= has(side, axis.group) ? axis.box : 1;
-    const bool is_far = bytes_of(scheme, side) > far_bytes * machine.l2_bytes;
+    const bool is_far = scheme.bytes(side) > far_bytes * machine.l2_bytes;
     // The hardware keeps up with a few long runs; it needs help if there is arithmetic to hide
     // the wait behind, or if tiles cut across the order of memory.
     const bool is_reused = scheme.box(lacking(side)) > reuse_worth_prefetching ||

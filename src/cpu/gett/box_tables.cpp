@@ -18,7 +18,7 @@ OffsetPair advanced(OffsetPair entry, OffsetPair by) {
 }
 
 Slot advanced(const Slot& entry, const Slot& by) {
-  return {entry.left + by.left, entry.right + by.right, entry.out + by.out, entry.filled};
+  return {entry.left + by.left, entry.right + by.right, entry.out + by.out, entry.filled, entry.repeated};
 }
 
 // Tables are laid end to end, so only the newest may grow.
@@ -104,6 +104,12 @@ class Builder {
     std::int64_t count = 1;
     for (int i = 0; i < lanes.axes; ++i) count *= extent_[first_of(lanes) + i];
     return count;
+  }
+
+  // A sum cannot take a lane twice, so its last vector stays partly filled.
+  std::int64_t repeated_lanes() const {
+    const std::int64_t count = count_of(scheme_.lanes);
+    return scheme_.lanes.group == depth || count < scheme_.width ? 0 : round_up(count, scheme_.width) - count;
   }
 
   std::int64_t tensor_stride(int i, Side side) const {
@@ -208,6 +214,10 @@ class Builder {
       last += (extent_[i] - 1) * stride_[side][i];
     }
     while (offsets.count % scheme_.width != 0) arena_.append(offsets, last);
+    packing.repeated = lanes.group == scheme_.lanes.group ? repeated_lanes() : 0;
+    if (auto* const end = arena_.end<std::int64_t>(); end != nullptr && packing.repeated != 0) {
+      std::copy_backward(end - scheme_.width - packing.repeated, end - packing.repeated, end);
+    }
     packing.lane_offsets = offsets.entries;
 
     packing.rows = arena_.start(OffsetPair{});
@@ -224,7 +234,7 @@ class Builder {
 
   static Slot slot_of(Group group, auto stride) {
     const auto of = [&](Side side) { return has(side, group) ? stride(side) : 0; };
-    return {of(left), of(right), of(out), 0};
+    return {of(left), of(right), of(out)};
   }
 
   // Calls `f(extent, stride)` for the axes of a group that are not among the kernels' lanes.
@@ -240,12 +250,15 @@ class Builder {
   }
 
   Table<Slot> list_slots(Group group) {
-    Table<Slot> slots = arena_.start(Slot{.filled = vector_bytes_});
+    Table<Slot> slots = arena_.start(Slot{.filled = static_cast<int>(vector_bytes_)});
     if (group == scheme_.lanes.group) {
       const std::int64_t count = count_of(scheme_.lanes);
       arena_.repeat(slots, ceil_div(count, scheme_.width), vector_slot());
       if (Slot* const end = arena_.end<Slot>()) {
-        end[-1].filled = ((count - 1) % scheme_.width + 1) * scheme_.element_bytes;
+        const std::int64_t back = repeated_lanes() * scheme_.element_bytes;
+        end[-1] = advanced(end[-1], slot_of(group, [&](Side side) { return scheme_.route[side].packs ? 0 : -back; }));
+        end[-1].filled = static_cast<int>(std::min(count, scheme_.width) * scheme_.element_bytes);
+        end[-1].repeated = static_cast<int>(back);
       }
     }
     for_outer_axes(group,
@@ -294,7 +307,8 @@ class Builder {
     }
 
     layout.steps_are_dense = are_steps_dense(whole);
-    layout.has_partial_vectors = count_of(scheme_.lanes) % scheme_.width != 0;
+    layout.has_partial_vectors = count_of(scheme_.lanes) < scheme_.width;
+    layout.has_repeated_lanes = repeated_lanes() != 0;
     layout.exact_loads = !route[left].packs || (layout.lanes != rows && !route[right].packs);
     layout.exact_stores = !route[out].packs;
     layout.conjugate_left = route[left].conjugate;

@@ -1,10 +1,12 @@
-// The cost model counts cycles of a core that issues two fused multiply-adds and two or three loads
-// in each, and lets them overlap the memory traffic, but not perfectly.
+// The cost model counts the cycles of one core, and lets them overlap the memory traffic, though
+// not perfectly. Its constants were fitted to timings of every candidate for several hundred random
+// contractions, so they include the average of what it leaves out.
 
 #include "cpu/gett/cost.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 #include "core/checked.hpp"
 #include "core/dtypes.hpp"
@@ -14,49 +16,78 @@
 namespace einloom::detail::cpu::gett {
 namespace {
 
-constexpr double loads_per_cycle = 2.2;
+constexpr double loads_per_cycle = 1.5;
+// How much longer a step takes when both its operands are vectors, along the sum or the batch.
+constexpr double depth_lanes_penalty = 0.4;
+constexpr double batch_lanes_penalty = 0.3;
+// And when it loads a partly filled vector in place.
+constexpr double masked_step_cycles = 1;
 // Starting and ending a tile, apart from its results.
-constexpr double tile_cycles = 22;
+constexpr double tile_cycles = 25;
 // Writing one vector of a tile: whole, partly filled, or summed across its lanes.
-constexpr double whole_result_cycles = 1.5;
-constexpr double partial_result_cycles = 7;
-constexpr double summed_result_cycles = 5;
-// Packing or unpacking one vector: by a copy, by transposing, and for each element otherwise.
-constexpr double copy_cycles = 2;
-constexpr double transpose_cycles = 3;
-constexpr double element_cycles = 1.2;
+constexpr double whole_result_cycles = 1.2;
+constexpr double partial_result_cycles = 18;
+constexpr double summed_result_cycles = 10;
+// Each run of memory that tiles write in place, in an out that is larger than L2.
+constexpr double scattered_run_cycles = 7.5;
+
+// Packing one vector: by a copy, by transposing, and for each element otherwise.
+constexpr double copy_cycles = 4.1;
+constexpr double transpose_cycles = 4;
+constexpr double element_cycles = 2;
 constexpr double convert_cycles = 3;
+// Each row of a packed box, for its tables and loops.
+constexpr double packed_row_cycles = 1.7;
+// For each vector, if the operand is larger than L1; and again, if it is larger than L2.
+constexpr double packed_beyond_l1_cycles = 0.82;
+constexpr double packed_beyond_l2_cycles = 0.5;
+// Unpacking costs this much more, since its stores wait for memory with no arithmetic beside them.
+constexpr double unpack_penalty = 0.38;
 // Building tables and stepping through boxes, which a single box read in place is spared.
-constexpr double setup_cycles = 1200;
-// Reading an input in place costs this much more for each doubling past the first-level cache.
-constexpr double unpacked_penalty = 0.04;
+constexpr double setup_cycles = 1300;
+
+// How much longer a step takes on an input read in place, if one batch entry of it is larger than
+// L1; and how much more if it is larger than L2, or its steps all fall in a few cache sets.
+constexpr double vectors_beyond_l1_penalty = 0.15;
+constexpr double vectors_beyond_l2_penalty = 0.19;
+constexpr double broadcast_beyond_l1_penalty = 0.15;
+constexpr double broadcast_beyond_l2_penalty = 0.23;
+constexpr double aliasing_penalty = 0.5;
+constexpr std::int64_t aliasing_stride_bytes = 1024;
+// Of those, the share that is left if the input runs along the sum, or is read only once.
+constexpr double along_sum_share = 0.2;
+constexpr double read_once_share = 0.41;
+// Cycles for each broadcast element that is the only one its tile needs from a line beyond L1.
+constexpr double lone_element_cycles = 0.61;
+
 // The share of the shorter of arithmetic and traffic that the longer does not hide.
-constexpr double exposed_share = 0.4;
+constexpr double exposed_share = 0.48;
+
+// The memory over which one batch entry of an input is spread.
+double entry_bytes(const Scheme& scheme, Side side) {
+  const double entries = scheme.lanes.group == batch ? 2.0 * scheme.width : 1;
+  return scheme.bytes(side) / scheme.extent(batch) * entries;
+}
 
 class Model {
  public:
   Model(const Scheme& scheme, const Machine& machine) : scheme_(scheme), machine_(machine) {
-    for (const Group group : all_groups)
-      extent_[group] = slots_[group] = 1.0 * scheme.extent(group);
-    const std::int64_t count = lane_count(scheme.lanes);
-    vectors_per_run_ = 1.0 * ceil_div(count, scheme.width);
-    has_partial_vectors_ = count % scheme.width != 0;
-    slots_[scheme.lanes.group] *= vectors_per_run_ / count;
+    for (const Group group : all_groups) slots_[group] = 1.0 * scheme.extent(group);
+    const std::int64_t count = lane_count(scheme.lanes), vectors = ceil_div(count, scheme.width);
+    slots_[scheme.lanes.group] *= 1.0 * vectors / count;
+    const bool has_partial = scheme.lanes.group == depth ? count % scheme.width != 0 : count < scheme.width;
+    partial_share_ = has_partial ? 1.0 / vectors : 0;
   }
 
   double cycles() const {
-    double cycles = multiply_cycles();
-    bool has_stops = false;
+    double stops = 0;
     for (const Side side : matrices) {
       const Route& route = scheme_.route[side];
-      if (route.packs) cycles += pack_cycles(side);
-      if (route.converts) cycles += convert_cycles * elements(side) / scheme_.width;
-      has_stops |= route.packs || route.converts;
+      if (route.packs) stops += pack_cycles(side) * (side == out ? 1 + unpack_penalty : 1);
+      if (route.converts) stops += convert_cycles * elements(side) / scheme_.width;
     }
-    return cycles + (has_stops ? setup_cycles : 0);
+    return multiply_cycles() + scatter_cycles() + (stops != 0 ? stops + setup_cycles : 0);
   }
-
-  double bytes(Side side) const { return elements(side) * size_of(scheme_.route[side].dtype); }
 
  private:
   std::int64_t lane_count(Lanes lanes) const {
@@ -64,83 +95,114 @@ class Model {
   }
 
   double elements(Side side) const {
-    double count = 1;
-    for (const Group group : all_groups) count *= has(side, group) ? extent_[group] : 1;
-    return count;
+    return scheme_.bytes(side) / size_of(scheme_.route[side].dtype);
   }
 
   double multiply_cycles() const {
+    const Group lanes = scheme_.lanes.group;
     const TileShape most = scheme_.tile();
-    const double row_tiles = std::ceil(slots_[rows] / most.rows);
+    const int tallest = slots_[columns] == 1 ? scheme_.kernels->column_tile_rows : most.rows;
+    const double row_tiles = std::ceil(slots_[rows] / tallest);
     const double column_tiles = std::ceil(slots_[columns] / most.columns);
     const double height = slots_[rows] / row_tiles, width = slots_[columns] / column_tiles;
-    const double parts = is_complex(scheme_.arithmetic) ? 2 : 1;
-    const double product_cycles =
-        is_floating(scheme_.arithmetic) ? 0.5 : scheme_.element_bytes / 4.0;
-    const double sums = height * width * parts;
-    const double step = std::max({sums * product_cycles,
-                                  sums > 4   ? 4.0
-                                  : sums > 2 ? 2.0
-                                             : 1.0,
-                                  (height + width * parts + 2) / loads_per_cycle});
+    // The share of tiles, or with lanes along the sum of steps, that have a partly filled vector.
+    const double partial = std::min(1.0, partial_share_ * (lanes == rows ? height : 1));
 
-    double result = whole_result_cycles;
-    if (scheme_.lanes.group == depth) {
-      result = summed_result_cycles;
-    } else if (has_partial_vectors_ && !scheme_.route[out].packs) {
-      const double in_one_tile = scheme_.lanes.group == rows ? height : 1;
-      result += (partial_result_cycles - result) * std::min(1.0, in_one_tile / vectors_per_run_);
-    }
-    const double passes = std::ceil(extent_[depth] / depth_capacity(scheme_, machine_));
-    const double tile = slots_[depth] * step * in_place_factor(left, column_tiles) *
-                            in_place_factor(right, row_tiles) +
-                        passes * (tile_cycles + height * width * (result + parts - 1));
-    return slots_[batch] * row_tiles * column_tiles * tile;
+    const double parts = is_complex(scheme_.arithmetic) ? 2 : 1;
+    const double product = is_floating(scheme_.arithmetic) ? 0.5 : scheme_.element_bytes / 4.0;
+    const double sums = height * width * parts;
+    const double latency = sums > 4 ? 4 : sums > 2 ? 2 : 1;
+    double step = std::max({sums * product, latency, (height + width * parts + 2) / loads_per_cycle});
+    step *= 1 + (lanes == depth ? depth_lanes_penalty : lanes == batch ? batch_lanes_penalty : 0) +
+            in_place_penalty(left, column_tiles) + in_place_penalty(right, row_tiles);
+    if (!scheme_.route[left].packs || lanes == depth) step += partial * masked_step_cycles * height;
+
+    double result = lanes == depth ? summed_result_cycles : whole_result_cycles;
+    if (lanes != depth && !scheme_.route[out].packs) result += partial * partial_result_cycles;
+    const double passes = std::ceil(1.0 * scheme_.extent(depth) / depth_capacity(scheme_, machine_));
+    const double tile = slots_[depth] * step + passes * (tile_cycles + height * width * (result + parts - 1));
+    return slots_[batch] * row_tiles * column_tiles * tile + lone_element_cycles * lone_elements();
   }
 
-  double in_place_factor(Side side, double reads) const {
-    const double overflow = bytes(side) / slots_[batch] / machine_.l1_bytes;
-    if (scheme_.route[side].packs || overflow <= 1 || reads <= 1) return 1;
-    return 1 + unpacked_penalty * std::min(std::log2(overflow), 4.0) * (1 - 1 / reads);
+  double in_place_penalty(Side side, double reads) const {
+    if (scheme_.route[side].packs || !may_gain_from_packing(scheme_, side, machine_)) return 0;
+    const bool is_broadcast = side == right && scheme_.lanes.group == rows;
+    double penalty = is_broadcast ? broadcast_beyond_l1_penalty : vectors_beyond_l1_penalty;
+    if (entry_bytes(scheme_, side) > machine_.l2_bytes) {
+      penalty += is_broadcast ? broadcast_beyond_l2_penalty : vectors_beyond_l2_penalty;
+    }
+    const auto axes = scheme_.group(depth);
+    if (contiguous_run(axes, side) >= 4 * scheme_.width) {
+      penalty *= along_sum_share;
+    } else if (axes[0].stride[side] * scheme_.element_bytes % aliasing_stride_bytes == 0 && axes[0].extent > 8) {
+      penalty += aliasing_penalty;
+    }
+    return penalty * (reads > 1 ? 1 : read_once_share);
+  }
+
+  double lone_elements() const {
+    if (scheme_.lanes.group != rows || scheme_.route[right].packs || scheme_.bytes(right) <= machine_.l1_bytes) return 0;
+    const auto is_near = [&](Group group) {
+      return scheme_.count(group) != 0 && std::abs(scheme_.group(group)[0].stride[right]) < scheme_.width;
+    };
+    return is_near(depth) || is_near(columns) ? 0 : elements(right);
+  }
+
+  double scatter_cycles() const {
+    if (scheme_.route[out].packs || scheme_.bytes(out) <= machine_.l2_bytes) return 0;
+    // Tiles that follow each other go on along the rows, or else along the columns.
+    std::int64_t run = contiguous_run(scheme_.group(scheme_.lanes.group == batch ? batch : rows), out);
+    if (scheme_.count(columns) != 0 && scheme_.group(columns)[0].stride[out] == run) {
+      run *= scheme_.group(columns)[0].extent;
+    }
+    return scattered_run_cycles * elements(out) / run;
   }
 
   double pack_cycles(Side side) const {
     const Lanes lanes = scheme_.route[side].lanes;
     const auto axes = scheme_.axes_of(lanes);
     const std::int64_t count = lane_count(lanes), run = contiguous_run(axes, side);
-    const double vectors_per_row = 1.0 * ceil_div(count, scheme_.width);
-    const double rows_in_all = elements(side) / count;
-    if (run == count) return rows_in_all * (vectors_per_row + 1) * copy_cycles;
+    const double all_rows = elements(side) / count;
+    double vector = copy_cycles;
+    if (run != count) {
+      const double copied = std::max(0.0, run - scheme_.width + 1.0) / run;
+      vector = copied * copy_cycles + (1 - copied) * gather_cycles(side, axes) + (scheme_.width + 8.0) / all_rows;
+    }
+    if (scheme_.bytes(side) > machine_.l1_bytes) vector += packed_beyond_l1_cycles;
+    if (scheme_.bytes(side) > machine_.l2_bytes) vector += packed_beyond_l2_cycles;
+    return all_rows * (packed_row_cycles + vector * ceil_div(count, scheme_.width));
+  }
 
-    std::int64_t row_run = 1;
+  // For one vector whose lanes are not neighbours.
+  double gather_cycles(Side side, std::span<const Axis> lanes) const {
+    std::int64_t run = 1;
     for (const int i : StrideOrder(scheme_, side)) {
       const Axis& axis = scheme_.axes[i];
-      if (&axis >= axes.data() && &axis < axes.data() + axes.size()) continue;
-      if (axis.stride[side] != row_run) break;
-      row_run *= axis.extent;
+      if (std::ranges::find(lanes, axis) != lanes.end()) continue;
+      if (axis.stride[side] != run) break;
+      run *= axis.extent;
     }
     const std::int64_t square = 16 / scheme_.element_bytes;
-    const double gathered = row_run >= square
-                                ? transpose_cycles * round_up(row_run, square) / row_run
-                                : element_cycles * scheme_.width;
-    const double copied = std::max(0.0, run - scheme_.width + 1.0) / run;
-    const double start = (scheme_.width + 8.0) / rows_in_all;
-    return rows_in_all * vectors_per_row * (copied * copy_cycles + (1 - copied) * gathered + start);
+    const bool is_interleaved = (run == 2 || run == 3) && lanes.size() == 1 && lanes[0].stride[side] == run;
+    if (is_interleaved) return transpose_cycles;
+    return run >= square ? transpose_cycles * round_up(run, square) / run : element_cycles * scheme_.width;
   }
 
   const Scheme& scheme_;
   const Machine& machine_;
-  std::array<double, 4> extent_{}, slots_{};
-  double vectors_per_run_;
-  bool has_partial_vectors_;
+  std::array<double, 4> slots_{};
+  double partial_share_;  // of the vectors
 };
 
 }  // namespace
 
+bool may_gain_from_packing(const Scheme& scheme, Side side, const Machine& machine) {
+  return entry_bytes(scheme, side) > machine.l1_bytes;
+}
+
 void estimate(Scheme& scheme, int available_threads, const Machine& machine) {
-  const Model model(scheme, machine);
-  const double arithmetic = model.cycles() / rates::cycles_per_second;
-  const double bytes = model.bytes(left) + model.bytes(right) + model.bytes(out);
+  const double arithmetic = Model(scheme, machine).cycles() / rates::cycles_per_second;
+  const double bytes = scheme.bytes(left) + scheme.bytes(right) + scheme.bytes(out);
   const auto seconds_on = [&](int threads) {
     const double traffic = rates::transfer_seconds(bytes, bytes, threads, machine);
     const double own = arithmetic / threads;

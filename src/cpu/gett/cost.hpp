@@ -8,4 +8,7 @@ namespace einloom::detail::cpu::gett {
 /// lanes and routes, but not the boxes.
 void estimate(Scheme& scheme, int available_threads, const Machine& machine);
 
+/// False if reading this input in place costs nothing extra, which spares an estimate.
+bool may_gain_from_packing(const Scheme& scheme, Side side, const Machine& machine);
+
 }  // namespace einloom::detail::cpu::gett

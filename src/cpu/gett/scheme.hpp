@@ -103,6 +103,12 @@ struct Scheme {
     for (const Axis& axis : group(g)) total *= axis.boxes();
     return total;
   }
+  /// The size of a whole operand.
+  double bytes(Side side) const {
+    auto total = static_cast<double>(size_of(route[side].dtype));
+    for (const Axis& axis : axes) total *= has(side, axis.group) ? static_cast<double>(axis.extent) : 1;
+    return total;
+  }
   /// How many boxes out has.
   std::int64_t cells() const { return boxes(rows) * boxes(columns) * boxes(batch); }
 

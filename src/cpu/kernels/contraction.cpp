@@ -14,6 +14,7 @@ template <class T, bool Complex>
 constexpr ArithmeticKernels kernels_of{
     .broadcast_tile = tile_shape<T, Complex>(true),
     .vector_tile = tile_shape<T, Complex>(false),
+    .column_tile_rows = column_tile_rows<Complex>,
     .multiply = multiply<T, Complex>,
     .pack = pack<sizeof(T) * (Complex ? 2 : 1)>,
     .unpack = unpack<sizeof(T) * (Complex ? 2 : 1)>,

@@ -19,9 +19,11 @@ enum Group : std::uint8_t {
 };
 
 /// One row, column or batch entry; or one vector of them, in the group that the lanes run along.
+/// Lanes that do not fill their last vector move it back over the one before, if there is one.
 struct Slot {
   std::int64_t left, right, out;
-  std::int64_t filled;  ///< bytes of its vector that hold elements
+  int filled;    ///< bytes of its vector that hold elements
+  int repeated;  ///< bytes at its start that the vector before it holds too
 };
 
 struct OffsetPair {
@@ -52,7 +54,7 @@ struct BlockLayout {
   int step_filled = 0;
   /// Each step is at the next vector of left, and the next element or vector of right.
   bool steps_are_dense = false;
-  bool has_partial_vectors = false;
+  bool has_partial_vectors = false, has_repeated_lanes = false;
   bool exact_loads = false;   ///< an input has no padding after a partly filled vector
   bool exact_stores = false;  ///< nor has out
   bool conjugate_left = false, conjugate_right = false;
@@ -76,7 +78,9 @@ struct Block {
 /// vector at `rows[r].second + lane / lanes_per_vector * vector_pitch`.
 struct Packing {
   std::int64_t lanes = 0;
-  const std::int64_t* lane_offsets = nullptr;  ///< padded to whole vectors with the last one
+  /// For whole vectors. The last is moved back over `repeated` lanes, or padded with its last lane.
+  const std::int64_t* lane_offsets = nullptr;
+  std::int64_t repeated = 0;
   Table<OffsetPair> rows;
   std::int64_t vector_pitch = 0;
   std::int64_t lane_run = 1;  ///< lanes come in runs of this many neighbours in the tensor
@@ -92,6 +96,7 @@ struct TileShape {
 struct ArithmeticKernels {
   TileShape broadcast_tile;  ///< with lanes along `rows`
   TileShape vector_tile;     ///< with lanes along `batch` or `depth`
+  int column_tile_rows;      ///< one column leaves registers for a taller tile
   void (*multiply)(const Block& block);
   void (*pack)(const Packing& packing, const char* tensor, char* packed);
   void (*unpack)(const Packing& packing, char* tensor, const char* packed);

@@ -190,6 +190,8 @@ void multiply_strips(const Block& given, Strip row_strip, Strip column_strip, Up
   const BlockLayout layout = *given.layout;
   const bool sums_lanes = !Broadcast && layout.lanes == depth;
   const bool is_plain = !sums_lanes && (!Complex || (block.alpha.imag == 0 && block.beta.imag == 0));
+  // Storing a lane twice is harmless, but adding to it twice is not.
+  const bool repeats_matter = layout.has_repeated_lanes && layout.exact_stores && block.addend != nullptr;
   const bool rows_vary = Broadcast && layout.has_partial_vectors;
 
   TileWalk<Rows, Columns> at{row_strip.first, column_strip.first};
@@ -205,7 +207,7 @@ void multiply_strips(const Block& given, Strip row_strip, Strip column_strip, Up
   for (const Slot* entry = layout.batch_slots.entries; entry != end; ++entry) {
     const char* const left = block.left + entry->left;
     const char* const right = block.right + entry->right;
-    const std::int64_t entry_filled = sums_lanes ? layout.step_filled : entry->filled;
+    const int entry_filled = sums_lanes ? layout.step_filled : entry->filled;
     do {
       if (layout.prefetch_out) {
         prefetch_tile(block.out + entry_ahead->out, ahead);
@@ -237,7 +239,12 @@ void multiply_strips(const Block& given, Strip row_strip, Strip column_strip, Up
 
       V result[Columns * Rows];
       tile.collect(layout, result);
-      if (is_plain && !(partial && layout.exact_stores)) {
+      bool repeats = !Broadcast && repeats_matter && entry->repeated != 0;
+      if (Broadcast && repeats_matter) {
+        EINLOOM_UNROLL
+        for (int i = 0; i < Rows; ++i) repeats |= at.row[i].repeated != 0;
+      }
+      if (is_plain && !repeats && !(partial && layout.exact_stores)) {
         write_whole<Rows, Columns>(block, {entry, at.row, at.column}, result);
       } else {
         V spilled[Columns * Rows];  // a copy, so that `result` has no address and stays in registers
@@ -287,8 +294,7 @@ void multiply_block(const Block& block, std::integer_sequence<int, N...> /*shape
   }
   for_each_strip<most.columns>(layout.column_slots, [&](int width, Strip column_strip) {
     Table<Slot> row_slots = layout.row_slots;
-    // One column leaves registers for a taller tile.
-    constexpr int tall = Complex ? 4 : 6;
+    constexpr int tall = column_tile_rows<Complex>;
     if (const std::int64_t count = row_slots.count / tall * tall; width == 1 && count != 0) {
       multiply_strips<T, Complex, Broadcast, tall, 1>(block, {row_slots.entries, row_slots.entries + count}, column_strip, upcoming);
       row_slots = {row_slots.entries + count, row_slots.count - count};

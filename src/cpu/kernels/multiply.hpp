@@ -21,6 +21,9 @@ constexpr TileShape tile_shape(bool broadcast) {
   return {tight ? 2 : 3, 4 / parts};
 }
 
+template <bool Complex>
+inline constexpr int column_tile_rows = Complex ? 4 : 6;
+
 template <class T, bool Complex>
 void multiply(const Block& block);
 

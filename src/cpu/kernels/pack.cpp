@@ -78,7 +78,9 @@ struct Mover {
         in_packed += packing.vector_pitch;
       }
       if (tail == 0) continue;
-      if constexpr (Packs) {
+      if (packing.repeated != 0) {
+        move<vector_bytes>(in_tensor - packing.repeated * Bytes, in_packed);
+      } else if constexpr (Packs) {
         store(packed + in_packed, load_partial<V>(tensor + in_tensor, tail));
       } else {
         store_partial(tensor + in_tensor, load<V>(packed + in_packed), tail);
@@ -168,7 +170,8 @@ struct Mover {
       EINLOOM_UNROLL
       for (int n = 0; n < width; ++n) lane[n] = packing.lane_offsets[start + n];
 
-      if (into_run + width <= packing.lane_run) {
+      if (start + width > packing.lanes) into_run -= packing.repeated;
+      if (into_run >= 0 && into_run + width <= packing.lane_run) {
         for (const auto* row = first; row != end; ++row) {
           move<vector_bytes>(lane[0] + row->first, in_packed + row->second);
         }

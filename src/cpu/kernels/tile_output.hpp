@@ -87,11 +87,13 @@ template <class T, bool Complex>
   char* const out = block.out;
   const bool exact = block.layout->exact_stores;
   for (int i = 0; i < at.rows; ++i) {
-    const int count = exact ? lesser(at.row[i].filled, at.entry->filled) / sizeof(T) : lanes<T>;
-    const std::int64_t row_offset = at.entry->out + at.row[i].out;
+    const int first = exact ? (at.row[i].repeated + at.entry->repeated) / sizeof(T) : 0;
+    const int count = (exact ? lesser(at.row[i].filled, at.entry->filled) / sizeof(T) : lanes<T>) - first;
+    const std::int64_t row_offset = at.entry->out + at.row[i].out + first * sizeof(T);
     for (int j = 0; j < at.columns; ++j) {
       const std::int64_t offset = row_offset + at.column[j].out;
-      V v = scaled<Complex>(tile[j * at.rows + i], alpha);
+      const auto* const sums = reinterpret_cast<const T*>(tile + j * at.rows + i);
+      V v = scaled<Complex>(load_partial<V>(sums + first, count), alpha);
       if (addend != nullptr) v += scaled<Complex>(load_partial<V>(addend + offset, count), beta);
       store_partial(out + offset, v, count);
     }

@@ -1,0 +1,174 @@
+#include "cpu/gett/candidates.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/checked.hpp"
+#include "core/dtypes.hpp"
+
+namespace einloom::detail::cpu::gett {
+namespace {
+
+// Axes are flattened into the lanes until this share of each vector is used.
+constexpr double good_occupancy = 0.85;
+// Up to this many tiles side by side, left is likely to be read in place.
+constexpr std::int64_t few_tiles = 4;
+
+// Narrow integers and booleans are summed in 32 bits, which wraps to the same low bits. A count of
+// true products must not wrap at all.
+DType arithmetic_for(DType compute, std::int64_t terms) {
+  if (compute == DType::boolean && terms >> 32 != 0) return DType::i64;
+  return size_of(compute) < 4 ? DType::i32 : compute;
+}
+
+const ArithmeticKernels& kernels_for(DType arithmetic, const ContractionKernels& all) {
+  switch (arithmetic) {
+    case DType::f32: return all.f32;
+    case DType::f64: return all.f64;
+    case DType::c64: return all.c64;
+    case DType::c128: return all.c128;
+    default: return size_of(arithmetic) == 4 ? all.int32 : all.int64;
+  }
+}
+
+Route route_of(const Problem& problem, Role role, DType arithmetic) {
+  Route route{.dtype = problem.dtype[role], .op = role == D ? Op::identity : problem.unary[role]};
+  if (route.op == Op::conj && (role != C || !is_complex(arithmetic))) {
+    route.conjugate = is_complex(arithmetic);
+    route.op = Op::identity;
+  }
+  route.converts = route.dtype != arithmetic || route.op != Op::identity;
+  return route;
+}
+
+// The problem in the kernels' terms, with nothing chosen yet but which factor is left.
+Scheme outline(const Problem& problem, bool swapped, const Machine& machine) {
+  const Role first = swapped ? B : A, second = swapped ? A : B;
+  const auto group_of = [&](const Mode& mode) {
+    if (!mode.in(D)) return depth;
+    return !mode.in(second) ? rows : mode.in(first) ? batch : columns;
+  };
+  Scheme scheme{.table = machine.kernels, .compute = problem.compute, .swapped = swapped};
+  scheme.axes.reserve(problem.modes.size());
+  for (const Group group : all_groups) {
+    for (const Mode& mode : problem.modes) {
+      if (group_of(mode) != group) continue;
+      const auto& stride = mode.stride;
+      scheme.axes.push_back(
+          {group, mode.extent, {stride[first], stride[second], stride[D], stride[C]}});
+    }
+    scheme.group_start[group + 1] = static_cast<int>(scheme.axes.size());
+  }
+  scheme.arithmetic = arithmetic_for(problem.compute, scheme.extent(depth));
+  scheme.kernels = &kernels_for(scheme.arithmetic, *machine.kernels->contraction);
+  scheme.element_bytes = static_cast<std::int64_t>(size_of(scheme.arithmetic));
+  scheme.width = machine.vector_bytes / scheme.element_bytes;
+
+  const std::array roles{first, second, D, C};
+  for (const Side side : {left, right, out, addend}) {
+    scheme.route[side] = route_of(problem, roles[side], scheme.arithmetic);
+  }
+  // The kernels take an addend that is laid out like out; any other meets it in the dense copy.
+  Route& addend_route = scheme.route[addend];
+  addend_route.present = problem.merge.has_value();
+  const auto differs = [](const Axis& axis) { return axis.stride[addend] != axis.stride[out]; };
+  if (addend_route.present &&
+      (addend_route.converts || std::ranges::any_of(scheme.axes, differs))) {
+    scheme.route[out].converts = true;
+  }
+  return scheme;
+}
+
+void sort_by(Scheme& scheme, Group group, Side side) {
+  std::ranges::sort(scheme.group(group), {}, [side](const Axis& axis) {
+    return std::pair(stride_rank(axis.stride[side]),
+                     std::pair(axis.stride[out], axis.stride[left]));
+  });
+}
+
+// As many of the group's first axes as it takes to fill vectors well.
+Lanes filling_lanes(const Scheme& scheme, Group group) {
+  Lanes lanes{group, 0};
+  std::int64_t count = 1;
+  for (const Axis& axis : scheme.group(group)) {
+    ++lanes.axes;
+    count *= axis.extent;
+    if (count >= good_occupancy * round_up(count, scheme.width)) break;
+  }
+  return lanes;
+}
+
+// Right's columns are packed with no gaps, unless that would break its own runs across vectors.
+Lanes broadcast_lanes(const Scheme& scheme) {
+  const auto axes = scheme.group(depth);
+  const std::int64_t run = contiguous_run(axes, right);
+  const bool has_later_run = std::ranges::any_of(axes, [](const Axis& axis) { return axis.stride[right] == 1; });
+  const bool suits = run == 1 ? !has_later_run : run % scheme.width == 0 || run >= 8 * scheme.width;
+  return suits ? Lanes{depth, static_cast<int>(axes.size())} : filling_lanes(scheme, depth);
+}
+
+void choose_routes(Scheme& scheme) {
+  const Group group = scheme.lanes.group;
+  auto& route = scheme.route;
+  for (const Side side : matrices) {
+    route[side].packs = must_pack(scheme, side);
+    route[side].lanes = scheme.lanes;
+  }
+  route[out].packs |= route[out].converts;
+  if (group == depth) {
+    route[out].lanes = filling_lanes(scheme, rows);
+    return;
+  }
+  // The sum follows the larger input, unless packing frees that one to take any order.
+  const bool follows_left = scheme.extent(rows) > scheme.extent(columns) && !route[left].packs &&
+                            scheme.extent(columns) <= few_tiles * scheme.tile().columns;
+  sort_by(scheme, depth, follows_left ? left : right);
+  if (group == rows) route[right].lanes = broadcast_lanes(scheme);
+}
+
+// Adds the schemes with lanes along `group`, following each operand that has it.
+void add_schemes(std::vector<Scheme>& schemes, const Scheme& outline, Group group) {
+  if (outline.count(group) == 0) return;
+  const auto known = std::ssize(schemes);
+  const auto add = [&](Scheme scheme, Lanes lanes) {
+    scheme.lanes = lanes;
+    const auto is_same = [&](const Scheme& other) {
+      return std::ranges::equal(other.axes_of(other.lanes), scheme.axes_of(lanes));
+    };
+    if (std::any_of(schemes.begin() + known, schemes.end(), is_same)) return;
+    choose_routes(scheme);
+    schemes.push_back(std::move(scheme));
+  };
+  for (const Side leader : {out, left, right}) {
+    if (!has(leader, group)) continue;
+    Scheme scheme = outline;
+    sort_by(scheme, group, leader);
+    const Lanes filling = filling_lanes(scheme, group);
+    // Half-empty vectors can cost less than the packing that would fill them.
+    if (filling.axes > 1 && scheme.group(group)[0].stride[leader] == 1) add(scheme, {group, 1});
+    add(std::move(scheme), filling);
+    if (outline.count(group) == 1) return;
+  }
+}
+
+}  // namespace
+
+bool must_pack(const Scheme& scheme, Side side) {
+  const auto axes = scheme.axes_of(scheme.lanes);
+  return has(side, scheme.lanes.group) && contiguous_run(axes, side) != Scheme::product(axes, &Axis::extent);
+}
+
+std::vector<Scheme> candidates(const Problem& problem, const Machine& machine) {
+  const Scheme straight = outline(problem, false, machine);
+  const Scheme swapped = outline(problem, true, machine);
+  const Scheme& taller = straight.extent(rows) >= swapped.extent(rows) ? straight : swapped;
+  std::vector<Scheme> schemes;
+  schemes.reserve(8);
+  add_schemes(schemes, straight, rows);
+  add_schemes(schemes, swapped, rows);
+  add_schemes(schemes, taller, batch);
+  add_schemes(schemes, taller, depth);
+  return schemes;
+}
+
+}  // namespace einloom::detail::cpu::gett

@@ -1,0 +1,18 @@
+#pragma once
+
+// The ways of laying vectors over a contraction.
+
+#include <vector>
+
+#include "cpu/gett/scheme.hpp"
+#include "problem/problem.hpp"
+
+namespace einloom::detail::cpu::gett {
+
+/// One scheme for each sensible choice of lanes. Each packs only what it must, and has no boxes.
+std::vector<Scheme> candidates(const Problem& problem, const Machine& machine);
+
+/// Whether the scheme's vectors are not whole runs of memory in this operand.
+bool must_pack(const Scheme& scheme, Side side);
+
+}  // namespace einloom::detail::cpu::gett
