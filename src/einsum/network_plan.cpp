@@ -105,7 +105,10 @@ NetworkPlan plan_network(Network network, DType dtype, const PathOptions& option
   monitor.report(0);
   NetworkPlan plan = start_plan(std::move(network), dtype, options.memory_limit);
   const Graph graph = make_graph(plan.network);
-  complete_plan(plan, graph, options, threads, monitor);
+  // With nothing to multiply, there is no time for a search to save.
+  const PathOptions quick{.optimize = Optimize::greedy};
+  const bool is_idle = plan.network.is_empty && searches_widely(options);
+  complete_plan(plan, graph, is_idle ? quick : options, threads, monitor);
 
   // The search could only estimate what slicing would do to its trees.
   if (options.memory_limit && searches_widely(options) && graph.size() > 2) {

@@ -132,18 +132,20 @@ Tree search_tree(const Graph& graph, const PathOptions& options, double max_volu
   if (graph.size() <= 2 || options.optimize == Optimize::none) {
     return left_to_right_tree(graph.size());
   }
-  Frontier frontier(graph);
-  const std::vector<int> remaining = simplify(frontier, graph.size());
-  const Graph core = frontier.subgraph(remaining);
-  Tree tree = quick_tree(core, monitor);
-  if (options.optimize == Optimize::optimal && core.size() <= max_optimal_tensors) {
-    tree = optimal_tree(core, 0);
-  } else if (options.optimize != Optimize::greedy && core.size() > 2) {
+  const auto search = [&](const Graph& core) {
+    if (options.optimize == Optimize::optimal && core.size() <= max_optimal_tensors) {
+      return optimal_tree(core, 0);
+    }
+    Tree tree = quick_tree(core, monitor);
+    if (options.optimize == Optimize::greedy || core.size() <= 2) return tree;
     Effort effort = effort_for(options);
     effort.max_volume = max_volume;
-    tree = improve(core, std::move(tree), effort, threads, monitor);
-  }
-  frontier.merge_all(remaining, tree);
+    return improve(core, std::move(tree), effort, threads, monitor);
+  };
+  Frontier frontier(graph);
+  const std::vector<int> remaining = simplify(frontier, graph.size());
+  if (frontier.tree().empty()) return order_for_memory(graph, search(graph));
+  frontier.merge_all(remaining, search(frontier.subgraph(remaining)));
   return order_for_memory(graph, frontier.tree());
 }
 

@@ -147,7 +147,7 @@ TensorCore einsum_result(Subscripts equation, std::span<const ConstTensorRef* co
   const PlanOptions options;
   const Call call{equation, inputs, nullptr, search, options};
   const auto plan = CachedEinsum::get(call);
-  plan->executable().require_memory();
+  plan->executable().require_memory_with_output();
   const EinsumOperand& output = plan->executable().output();
   TensorCore result = TensorCore::for_result(memory, output.dtype, output.layout.shape());
   plan->execute(call, result.ref("einsum"), {});

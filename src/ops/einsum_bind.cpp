@@ -149,7 +149,6 @@ class EinsumExecutable::Binder {
     bind_steps();
 
     if (engine_bytes_ > 0) self_.peak_bytes_ = self_.engine_offset_ + engine_bytes_;
-    self_.fits_ = self_.peak_bytes_ <= capacity_of(settings_.device);
   }
 
  private:
@@ -278,6 +277,9 @@ EinsumExecutable::EinsumExecutable(std::shared_ptr<const NetworkPlan> plan,
       settings_(settings),
       compute_(compute_type(plan_->dtype)) {
   Binder(*this, precision, stop).run();
+  const std::size_t capacity = capacity_of(settings.device);
+  fits_ = fits_ && peak_bytes_ <= capacity;
+  fits_with_output_ = fits_ && output_bytes() <= capacity - peak_bytes_;
 }
 
 const Plan& EinsumExecutable::scaling() const {
@@ -302,16 +304,19 @@ bool EinsumExecutable::overlaps_output(int operand, const EinsumCall& call) cons
   return may_overlap_output(pair, A, distance);
 }
 
-void EinsumExecutable::refuse_memory() const {
+void EinsumExecutable::refuse_memory(std::size_t output_bytes) const {
   const std::size_t capacity = capacity_of(settings_.device);
-  if (peak_bytes_ <= capacity) {
+  const std::size_t needed = saturating_add(peak_bytes_, output_bytes);
+  if (needed <= capacity) {
     fail("einsum: the plan takes about 10^", static_cast<std::int64_t>(plan_->log10_flops),
          " flops, with more in one step than can be counted in 64 bits");
   }
-  fail<OutOfMemory>("einsum: the plan needs ", peak_bytes_ == SIZE_MAX ? "over " : "",
-                    format_bytes(static_cast<double>(peak_bytes_)), " but ", settings_.device,
-                    " has ", format_bytes(static_cast<double>(capacity)),
-                    ": set memory_limit to run it in slices");
+  fail<OutOfMemory>("einsum: the plan needs ", needed == SIZE_MAX ? "over " : "",
+                    format_bytes(static_cast<double>(needed)), " but ", settings_.device, " has ",
+                    format_bytes(static_cast<double>(capacity)),
+                    output_bytes > capacity
+                        ? ": the output alone is too large, and memory_limit cannot shrink that"
+                        : ": set memory_limit to run it in slices");
 }
 
 std::vector<std::string> EinsumExecutable::engines() const {

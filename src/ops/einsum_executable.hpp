@@ -66,10 +66,13 @@ class EinsumExecutable {
   /// Refuses scalars that do not fit the type, slices that do not exist, and an overlap when the
   /// workspace is supplied. It also makes the check of `require_memory`.
   void check(const EinsumCall& call) const;
-  /// Throws `OutOfMemory` if the device cannot hold `peak_bytes()`. Call it before allocating an
-  /// output, to refuse before any work.
+  /// Throws `OutOfMemory` if the device cannot hold `peak_bytes()`.
   void require_memory() const {
-    if (!fits_) refuse_memory();
+    if (!fits_) refuse_memory(0);
+  }
+  /// The same with the output on top, for a caller who is about to allocate it.
+  void require_memory_with_output() const {
+    if (!fits_with_output_) refuse_memory(output_bytes());
   }
 
   const NetworkPlan& plan() const { return *plan_; }
@@ -111,7 +114,8 @@ class EinsumExecutable {
   const Plan& scaling() const;
   bool overlaps_output(int operand, const EinsumCall& call) const;
   void check_supplied_workspace(const EinsumCall& call) const;
-  [[noreturn]] void refuse_memory() const;
+  std::size_t output_bytes() const { return output_.layout.size() * size_of(output_.dtype); }
+  [[noreturn]] void refuse_memory(std::size_t output_bytes) const;
 
   std::shared_ptr<const NetworkPlan> plan_;
   std::vector<EinsumOperand> inputs_;
@@ -131,6 +135,7 @@ class EinsumExecutable {
   std::size_t engine_offset_ = 0;
   std::size_t peak_bytes_ = 0;
   bool fits_ = true;
+  bool fits_with_output_ = true;
 };
 
 }  // namespace einloom::detail

@@ -325,6 +325,13 @@ TEST(Einsum, APlanTooLargeForTheMachineCanBeInspectedButNotRun) {
   }
 }
 
+TEST(Einsum, AResultTooLargeForTheMachineIsRefusedBeforeItIsAllocated) {
+  const auto one = filled<float>({}, 1);
+  const auto vector = one.broadcast_to({1 << 25});
+  EXPECT_THAT(refusal<OutOfMemory>([&] { einsum("i,j", vector, vector); }),
+              HasSubstr("the output alone is too large"));
+}
+
 TEST(Einsum, ArgumentsThatDoNotMatchThePlanAreRefused) {
   const auto a = filled<float>({3, 3}, 1);
   auto output = filled<float>({3, 3}, 5);
