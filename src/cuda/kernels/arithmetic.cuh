@@ -1,0 +1,148 @@
+#pragma once
+
+// The types that kernels compute in, and their binary operators. Operators are chosen at run time,
+// once for a whole array of registers, so that none of them multiplies the number of kernels.
+
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#include "cuda/kernels/kernels.hpp"
+#include "cuda/kernels/platform.cuh"
+#include "problem/problem.hpp"
+
+namespace einloom::detail::cuda {
+
+template <class Real>
+struct alignas(2 * sizeof(Real)) Complex {
+  Real real;
+  Real imag;
+};
+
+/// Any integer or boolean, extended to 64 bits. Its own type is known only at run time.
+using Integer = std::int64_t;
+
+/// An element that is only moved.
+template <class Word, int Count = 1>
+struct alignas(Count * sizeof(Word)) Bits {
+  Word word[Count];
+};
+
+template <class T>
+inline constexpr bool is_complex_value = requires(T value) { value.imag; };
+template <class T>
+inline constexpr bool is_bits = requires(T value) { value.word; };
+
+/// Calls `visitor(T{})` with the type that `value` names, which must be one with arithmetic.
+template <class Visitor>
+Kernel visit_number(Value value, Visitor visitor) {
+  switch (value) {
+    case Value::f32: return visitor(float{});
+    case Value::f64: return visitor(double{});
+    case Value::c64: return visitor(Complex<float>{});
+    case Value::c128: return visitor(Complex<double>{});
+    default: return visitor(Integer{});
+  }
+}
+
+EINLOOM_DEVICE Integer wrap(std::uint64_t bits, DType compute) {
+  using enum DType;
+  if (compute == boolean) return bits != 0;
+  const int spare = compute == i8 || compute == u8     ? 56
+                    : compute == i16 || compute == u16 ? 48
+                    : compute == i32 || compute == u32 ? 32
+                                                       : 0;
+  const bool is_signed = compute == i8 || compute == i16 || compute == i32;
+  return is_signed ? static_cast<Integer>(bits << spare) >> spare
+                   : static_cast<Integer>(bits << spare >> spare);
+}
+
+template <class T>
+EINLOOM_DEVICE T add(T x, T y, DType compute) {
+  if constexpr (is_complex_value<T>) {
+    return {x.real + y.real, x.imag + y.imag};
+  } else if constexpr (std::is_integral_v<T>) {
+    return wrap(static_cast<std::uint64_t>(x) + static_cast<std::uint64_t>(y), compute);
+  } else {
+    return x + y;
+  }
+}
+
+template <class T>
+EINLOOM_DEVICE T multiply(T x, T y, DType compute) {
+  if constexpr (is_complex_value<T>) {
+    return {x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real};
+  } else if constexpr (std::is_integral_v<T>) {
+    return wrap(static_cast<std::uint64_t>(x) * static_cast<std::uint64_t>(y), compute);
+  } else {
+    return x * y;
+  }
+}
+
+/// The larger or the smaller of two, or a NaN if either is one.
+template <class T>
+EINLOOM_DEVICE T extreme(bool larger, T x, T y, DType compute) {
+  if constexpr (std::is_integral_v<T>) {
+    const T flip = compute == DType::u64 ? INT64_MIN : 0;
+    return ((x ^ flip) > (y ^ flip)) == larger ? x : y;
+  } else {
+    return (larger ? x > y : x < y) || x != x ? x : y;
+  }
+}
+
+/// What leaves a value as it is when folded with it.
+template <class T>
+EINLOOM_DEVICE T neutral(Op op, DType compute) {
+  if (op == Op::mul) return T{1};
+  if constexpr (std::is_integral_v<T>) {
+    if (op == Op::max) return compute == DType::u64 ? 0 : INT64_MIN;
+    if (op == Op::min) return compute == DType::u64 ? -1 : INT64_MAX;
+  } else if constexpr (!is_complex_value<T>) {
+    if (op != Op::add) return op == Op::max ? -INFINITY : INFINITY;
+  }
+  return T{};
+}
+
+/// `into[i % Few] = op(into[i % Few], from[i])` for every i, in order.
+template <class T, int Few, int Many>
+EINLOOM_DEVICE void absorb(Op op, DType compute, T (&into)[Few], const T (&from)[Many]) {
+  const auto each = [&](auto binary) {
+#pragma unroll
+    for (int i = 0; i < Many; ++i) into[i % Few] = binary(into[i % Few], from[i]);
+  };
+  if (op == Op::add) {
+    each([=](T x, T y) { return add(x, y, compute); });
+  } else if (op == Op::mul) {
+    each([=](T x, T y) { return multiply(x, y, compute); });
+  } else if constexpr (!is_complex_value<T>) {
+    if (op == Op::max) {
+      each([=](T x, T y) { return extreme(true, x, y, compute); });
+    } else {
+      each([=](T x, T y) { return extreme(false, x, y, compute); });
+    }
+  }
+}
+
+template <class T, int Count>
+EINLOOM_DEVICE void fill(T (&values)[Count], T value) {
+#pragma unroll
+  for (int i = 0; i < Count; ++i) values[i] = value;
+}
+
+template <class T, int Count>
+EINLOOM_DEVICE void scale(const Factor& factor, DType compute, T (&values)[Count]) {
+  if (factor.is_one) return;
+  T scalar;
+  if constexpr (is_complex_value<T>) {
+    using Real = decltype(scalar.real);
+    scalar = {static_cast<Real>(factor.real), static_cast<Real>(factor.imag)};
+  } else if constexpr (std::is_integral_v<T>) {
+    scalar = static_cast<T>(factor.integer);
+  } else {
+    scalar = static_cast<T>(factor.real);
+  }
+#pragma unroll
+  for (int i = 0; i < Count; ++i) values[i] = multiply(scalar, values[i], compute);
+}
+
+}  // namespace einloom::detail::cuda

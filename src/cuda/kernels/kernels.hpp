@@ -1,0 +1,207 @@
+#pragma once
+
+// The seam between the planner and the kernels: what each kernel is given, the shapes it was built
+// with, and how to find it. Plain C++.
+
+#include <cstddef>
+#include <cstdint>
+
+#include <einloom/dtype.hpp>
+#include <einloom/op.hpp>
+
+#include "cuda/kernels/digits.hpp"
+
+namespace einloom::detail::cuda {
+
+inline constexpr int warp_size = 32;
+/// Of the map and fold kernels.
+inline constexpr int block_threads = 256;
+/// How many packs a thread asks for before it uses the first: latency hidden against registers.
+inline constexpr int packs_in_flight = 4;
+
+/// Rounded down.
+EINLOOM_INLINE constexpr int log2_of(std::int64_t number) {
+  int log = 0;
+  while ((number >>= 1) > 0) ++log;
+  return log;
+}
+
+/// A pack is the neighbouring elements that one access moves: up to four, in up to 16 bytes.
+EINLOOM_INLINE constexpr int pack_length(std::size_t element_bytes) {
+  return element_bytes <= 4 ? 4 : static_cast<int>(16 / element_bytes);
+}
+
+/// A Scalar, already rounded to the compute type.
+struct Factor {
+  double real = 0;
+  double imag = 0;
+  std::uint64_t integer = 0;
+  bool is_zero = true;
+  bool is_one = false;
+};
+
+/// One operand, and what is done to it on the way in.
+struct Array {
+  std::byte* data = nullptr;
+  /// Bytes between the elements of a pack.
+  std::int64_t step = 0;
+  /// For D, the formula's `s`.
+  Factor factor;
+  DType dtype{};
+  Op unary = Op::identity;
+  /// Whether every pack is contiguous and aligned, so that one access moves it.
+  bool is_packed = false;
+};
+
+/// What every kernel is given: the formula in problem.hpp, and the digits of its groups.
+struct Common {
+  Array array[4];
+  DType compute{};
+  // Identity stands for one that is absent.
+  Op combine = Op::identity;
+  Op fold = Op::identity;
+  Op merge = Op::identity;
+  Digit digits[max_digits];
+};
+
+/// Two groups seen as a matrix and cut into tiles, whose area the kernel fixes. `across` begins
+/// with D's innermost modes and `down` with an input's, so that a tile holds long runs of both.
+struct Sheet {
+  Group across;
+  Group down;
+  Divisor tiles_across;
+  int log_width = 0;
+};
+
+struct FlatMapParameters : Common {
+  Group elements;
+};
+
+struct TiledMapParameters : Common {
+  Sheet sheet;
+  /// By Role, whether consecutive threads go down the tile instead of across it.
+  bool walks_down[4] = {};
+};
+
+/// A side of a map tile is at most a block long, so a thread keeps to one row or column.
+inline constexpr int longest_tile_side = block_threads;
+
+EINLOOM_INLINE constexpr int map_tile_area(std::size_t element_bytes) {
+  return block_threads * packs_in_flight * pack_length(element_bytes);
+}
+
+/// Rows are padded by one bank of shared memory, so that a column meets every bank.
+EINLOOM_INLINE constexpr int map_tile_pitch(int width, std::size_t element_bytes) {
+  return width + (element_bytes < 4 ? static_cast<int>(4 / element_bytes) : 1);
+}
+
+/// The folded modes, cut into slices that separate blocks take. Each slice has a D of its own.
+struct Depth {
+  Group group;
+  std::int64_t slice_length = 0;
+  std::int64_t slice_bytes = 0;  ///< from one slice's D to the next
+  Divisor slices;
+  /// After this many steps the running sums are banked and begin again, which keeps the error of a
+  /// long sum from growing with its length.
+  int steps_per_chunk = 0;
+};
+
+struct FoldParameters : Common {
+  Group kept;
+  Depth depth;
+  /// 2^log_lanes threads share each output.
+  int log_lanes = 0;
+  /// If so, a pack holds neighbouring terms of one output; if not, one term of neighbouring
+  /// outputs.
+  bool lanes_are_adjacent = false;
+};
+
+/// A's modes, which are the rows of the product, or B's, which are its columns.
+struct GettSide {
+  Sheet sheet;
+  Divisor tiles;
+  /// Whether the tile is held in shared memory with `down` innermost, as the input prefers.
+  bool is_held_down = false;
+  /// Whether consecutive threads load consecutive folded indices.
+  bool loads_along_depth = false;
+};
+
+struct GettParameters : Common {
+  GettSide side[2];
+  Group batch;
+  /// The batch's size if neighbouring blocks should differ in batch, else 1.
+  Divisor inner_batches;
+  Depth depth;
+  /// Where in shared memory the sums are banked, after the tables. With one chunk it is 0: they
+  /// take the place of the stages.
+  int sums_offset = 0;
+  /// Whether consecutive threads store consecutive columns.
+  bool stores_along_columns = false;
+};
+
+/// Tiles on their way from memory to the multiply: latency hidden against shared memory.
+inline constexpr int gett_stages = 3;
+/// Folded indices are multiplied this many at a time, with zeros past the end.
+inline constexpr int gett_depth_unit = 4;
+
+/// One build of the GETT kernel.
+struct GettShape {
+  DType compute;
+  int rows;
+  int columns;
+  int depth;
+  /// The part of the tile that one thread sums, or for f64 one warp, on the matrix unit.
+  int part_rows;
+  int part_columns;
+  /// Sets the budget of registers.
+  int blocks_per_multiprocessor;
+
+  EINLOOM_INLINE constexpr int threads() const {
+    return rows / part_rows * (columns / part_columns) * (compute == DType::f64 ? warp_size : 1);
+  }
+  /// The padding keeps packs aligned, and spreads a step's depths over the banks.
+  EINLOOM_INLINE static constexpr int stage_pitch(int length) { return length + 4; }
+  EINLOOM_INLINE constexpr int stage_elements() const {
+    return depth * (stage_pitch(rows) + stage_pitch(columns));
+  }
+  /// The sums are read at any power-of-two stride, so they are skewed once per row of banks.
+  EINLOOM_INLINE static constexpr int skewed(int row) { return row + row / warp_size; }
+  EINLOOM_INLINE constexpr int sums_pitch() const { return skewed(rows) | 1; }
+  /// Three offsets and a slot for each row and column, and two steps' offsets into A and B.
+  EINLOOM_INLINE constexpr int table_bytes() const {
+    return (rows + columns) * (3 * 8 + 4) + 2 * 2 * depth * 8;
+  }
+};
+
+inline constexpr GettShape gett_shapes[] = {
+    {DType::f32, 128, 128, 16, 8, 8, 2},  {DType::f32, 256, 32, 16, 8, 8, 3},
+    {DType::f32, 64, 64, 16, 8, 4, 4},    {DType::f32, 128, 16, 16, 4, 4, 4},
+    {DType::f64, 128, 64, 16, 32, 32, 2}, {DType::f64, 128, 32, 8, 32, 32, 3},
+    {DType::f64, 64, 16, 16, 16, 16, 4},  {DType::c64, 64, 64, 8, 4, 4, 2},
+    {DType::c64, 128, 16, 8, 4, 4, 4},    {DType::c128, 64, 32, 8, 4, 4, 2},
+};
+
+/// What cudaLaunchKernel takes.
+using Kernel = const void*;
+
+/// What a kernel holds its values as. The `bits` types are moved and never looked at.
+enum class Value : std::uint8_t {
+  f32,
+  f64,
+  c64,
+  c128,
+  integer,
+  bits8,
+  bits16,
+  bits32,
+  bits64,
+  bits128
+};
+
+Kernel flat_map_kernel(Value value, bool packs);
+Kernel tiled_map_kernel(Value value);
+Kernel fold_kernel(Value value, bool packs);
+/// By its place in `gett_shapes`.
+Kernel gett_kernel(std::size_t shape);
+
+}  // namespace einloom::detail::cuda

@@ -1,0 +1,55 @@
+#pragma once
+
+// The cost model. Its constants come from NVIDIA's published rates and from counting the kernels'
+// instructions; none has been fitted to timings.
+
+#include <algorithm>
+#include <cmath>
+
+#include "cuda/runtime/chip.hpp"
+
+namespace einloom::detail::cuda {
+
+/// From one kernel's end to the next one's first load.
+inline constexpr double launch_seconds = 3e-6;
+/// A load that misses every cache.
+inline constexpr double latency_seconds = 0.6e-6;
+/// The share of the memory's peak that a plain copy reaches.
+inline constexpr double copy_efficiency = 0.9;
+/// How much faster the second-level cache is than memory.
+inline constexpr double cache_speedup = 1.8;
+/// Thread instructions that a multiprocessor issues in a cycle, allowing for stalls.
+inline constexpr double issue_lanes = 100;
+/// Sectors that a multiprocessor's first-level cache serves in a cycle, when they are scattered.
+inline constexpr double sectors_per_cycle = 2;
+/// The share of the lesser costs that fails to hide behind the greatest.
+inline constexpr double unhidden_share = 0.15;
+
+/// What one kernel asks of a GPU.
+struct Load {
+  double blocks = 1;
+  int resident_blocks = 1;  ///< on one multiprocessor at a time
+  double cycles_per_block = 0;
+  /// Loads that one block waits for, one after another.
+  double latencies_per_block = 1;
+  double memory_bytes = 0;
+  double cache_bytes = 0;
+};
+
+inline double seconds_for(const Load& load, const Chip& chip) {
+  const double blocks_each = std::ceil(load.blocks / chip.multiprocessors);
+  const double bandwidth = chip.bytes_per_second * copy_efficiency;
+  const double moving = std::max(load.memory_bytes, load.cache_bytes / cache_speedup) / bandwidth;
+  const double issuing = blocks_each * load.cycles_per_block / chip.cycles_per_second;
+  const double waiting =
+      std::ceil(blocks_each / load.resident_blocks) * load.latencies_per_block * latency_seconds;
+  const double greatest = std::max({moving, issuing, waiting});
+  return launch_seconds + greatest + unhidden_share * (moving + issuing + waiting - greatest);
+}
+
+/// Instructions to find one index of a group in one operand.
+inline double locating_instructions(std::size_t digits) {
+  return 6 + 7 * static_cast<double>(std::max<std::size_t>(digits, 1) - 1);
+}
+
+}  // namespace einloom::detail::cuda

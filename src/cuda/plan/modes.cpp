@@ -1,0 +1,137 @@
+#include "cuda/plan/modes.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <iterator>
+
+#include "core/checked.hpp"
+#include "cuda/kernels/kernels.hpp"
+
+namespace einloom::detail::cuda {
+namespace {
+
+auto by_stride(Role role) {
+  return [role](const Mode& left, const Mode& right) {
+    const auto rank = [role](const Mode& mode) {
+      return mode.stride[role] == 0 ? INT64_MAX : std::abs(mode.stride[role]);
+    };
+    return rank(left) < rank(right);
+  };
+}
+
+Modes modes_where(const Problem& problem, bool is_kept) {
+  Modes modes;
+  std::ranges::copy_if(problem.modes, std::back_inserter(modes),
+                       [is_kept](const Mode& mode) { return mode.in(D) == is_kept; });
+  return modes;
+}
+
+}  // namespace
+
+std::int64_t size_of(const Modes& modes) {
+  std::int64_t size = 1;
+  for (const Mode& mode : modes) size = saturating_mul(size, mode.extent);
+  return size;
+}
+
+Modes kept_modes(const Problem& problem) { return modes_where(problem, true); }
+Modes folded_modes(const Problem& problem) { return modes_where(problem, false); }
+
+Modes in_order_of(Role role, Modes modes) {
+  std::ranges::stable_sort(modes, by_stride(role));
+  return modes;
+}
+
+Mode innermost(const Modes& modes, Role role) {
+  const auto found = std::ranges::min_element(modes, by_stride(role));
+  return found != modes.end() && found->stride[role] != 0 ? *found : Mode{};
+}
+
+Modes share_first_two(Modes modes, std::int64_t wanted) {
+  if (modes.size() < 2) return modes;
+  const std::int64_t extent = modes[0].extent;
+  for (const std::int64_t cut : {wanted, wanted / 2, wanted * 2}) {
+    if (cut < 2 || extent <= cut || extent % cut != 0) continue;
+    Mode rest = modes[0];
+    rest.extent = extent / cut;
+    for (std::int64_t& stride : rest.stride) stride *= cut;
+    modes[0].extent = cut;
+    modes.insert(modes.begin() + 2, rest);
+    break;
+  }
+  return modes;
+}
+
+Dealt deal(const Modes& modes, Role input) {
+  Dealt dealt;
+  for (Modes left = modes; !left.empty();) {
+    const bool goes_across = size_of(dealt.across) <= size_of(dealt.down);
+    const auto next = std::ranges::min_element(left, by_stride(goes_across ? D : input));
+    (goes_across ? dealt.across : dealt.down).push_back(*next);
+    left.erase(next);
+  }
+  return dealt;
+}
+
+Modes first_indices(const Modes& modes, std::int64_t count) {
+  Modes reached;
+  for (Mode mode : modes) {
+    if (count <= 1) break;
+    mode.extent = std::min(mode.extent, count);
+    count = ceil_div(count, mode.extent);
+    reached.push_back(mode);
+  }
+  return reached;
+}
+
+Modes joined(Modes first, const Modes& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+double waste(const Problem& problem, const Modes& modes, Role role) {
+  std::int64_t run = 1;
+  for (const Mode& mode : in_order_of(role, modes)) {
+    if (std::abs(mode.stride[role]) != run) break;
+    run *= mode.extent;
+  }
+  // A run takes a sector at least, and its ends share half a sector with other runs on average.
+  const double sectors = static_cast<double>(run * size_of(problem.dtype[role])) / sector_bytes;
+  return std::max(1 / sectors, 1 + 0.5 / sectors);
+}
+
+int sectors_per_warp(const Problem& problem, const Modes& modes, Role role) {
+  const auto element_bytes = static_cast<std::int64_t>(size_of(problem.dtype[role]));
+  std::array<std::int64_t, warp_size> sectors{};
+  for (int thread = 0; thread < warp_size; ++thread) {
+    std::int64_t offset = 0;
+    std::int64_t rest = thread;
+    for (auto mode = modes.begin(); mode != modes.end() && rest != 0; ++mode) {
+      offset += rest % mode->extent * std::abs(mode->stride[role]);
+      rest /= mode->extent;
+    }
+    sectors[thread] = offset * element_bytes / sector_bytes;
+  }
+  std::ranges::sort(sectors);
+  const auto distinct = std::unique(sectors.begin(), sectors.end()) - sectors.begin();
+  // Fewer indices than a warp would look cheap only because they do less.
+  return static_cast<int>(distinct * warp_size / std::min<std::int64_t>(warp_size, size_of(modes)));
+}
+
+bool has_packs(const Problem& problem, const Modes& modes, Role role, int length) {
+  if (modes.empty() || modes[0].stride[role] != 1 || modes[0].extent % length != 0) return false;
+  const auto unaligned = [=](const Mode& mode) { return mode.stride[role] % length != 0; };
+  return length > 1 && std::ranges::count_if(problem.modes, unaligned) == 1;
+}
+
+double footprint_bytes(const Problem& problem, const Modes& modes, Role role) {
+  if (!has_operand(problem, role)) return 0;
+  auto bytes = static_cast<double>(size_of(problem.dtype[role]));
+  for (const Mode& mode : modes) {
+    if (mode.stride[role] != 0) bytes *= static_cast<double>(mode.extent);
+  }
+  return bytes;
+}
+
+}  // namespace einloom::detail::cuda

@@ -1,0 +1,129 @@
+// Which GPUs there are, what they can do, and whose memory a pointer is.
+
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "core/message.hpp"
+#include "cuda/cuda.hpp"
+#include "cuda/runtime/chip.hpp"
+#include "cuda/runtime/status.hpp"
+
+namespace einloom::detail::cuda {
+namespace {
+
+/// The kernels use Ampere's asynchronous copies and f64 matrix instructions.
+constexpr int oldest_major = 8;
+
+std::string version_text(int version) { return concat(version / 1000, '.', version % 1000 / 10); }
+
+Availability ask_driver() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess && count > 0) return {.built = true, .device_count = count};
+
+  int driver = 0;
+  std::string why_not;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
+    why_not = "no NVIDIA driver is installed (libcuda.so.1 was not found)";
+  } else if (status == cudaErrorInsufficientDriver) {
+    why_not = concat("the NVIDIA driver is for CUDA ", version_text(driver),
+                     ", but this build needs ", version_text(CUDART_VERSION));
+  } else if (status == cudaSuccess || status == cudaErrorNoDevice) {
+    why_not = "the NVIDIA driver finds no GPU (or CUDA_VISIBLE_DEVICES hides them all)";
+  } else {
+    why_not = describe_failure(status, "cudaGetDeviceCount");
+  }
+  return {.built = true, .why_not = why_not};
+}
+
+cudaDeviceProp properties(std::string_view operation, int index) {
+  require_device(operation, index);
+  cudaDeviceProp result{};
+  EINLOOM_CUDA_CHECK(cudaGetDeviceProperties, &result, index);
+  return result;
+}
+
+Chip ask_about_chip(int index) {
+  const auto attribute = [index](cudaDeviceAttr which) {
+    int value = 0;
+    EINLOOM_CUDA_CHECK(cudaDeviceGetAttribute, &value, which, index);
+    return value;
+  };
+  const int major = attribute(cudaDevAttrComputeCapabilityMajor);
+  const int minor = attribute(cudaDevAttrComputeCapabilityMinor);
+  if (major < oldest_major) {
+    fail<DeviceError>("plan: ", Device::cuda(index), " (", device_name(index),
+                      ") has compute capability ", major, '.', minor, ", but the kernels need ",
+                      oldest_major, ".0");
+  }
+  const double f32_lanes = major == 8 && minor == 0 ? 64 : 128;
+  const int f64_ratio = attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio);
+  const bool is_for_data_centres = f64_ratio == 2;
+  return {
+      .index = index,
+      .major = major,
+      .multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
+      .shared_bytes_per_block =
+          static_cast<std::size_t>(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
+      .shared_bytes_per_multiprocessor =
+          static_cast<std::size_t>(attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor)),
+      .cycles_per_second = 1e3 * attribute(cudaDevAttrClockRate),
+      // The clock is in kHz, with two transfers a cycle, and the bus is in bits.
+      .bytes_per_second = 2e3 * attribute(cudaDevAttrMemoryClockRate) *
+                          attribute(cudaDevAttrGlobalMemoryBusWidth) / 8,
+      .f32_lanes = f32_lanes,
+      .f64_lanes = f32_lanes / f64_ratio,
+      .f64_matrix_lanes = is_for_data_centres ? f32_lanes : f32_lanes / f64_ratio,
+      .f16_matrix_lanes = f32_lanes * (is_for_data_centres ? 16 : 2),
+  };
+}
+
+}  // namespace
+
+const Availability& availability() {
+  static const Availability& answer = *new Availability(ask_driver());
+  return answer;
+}
+
+void require_device(std::string_view operation, int index) {
+  const int count = availability().device_count;
+  if (count == 0) fail<DeviceError>(operation, ": no GPU can be used: ", availability().why_not);
+  if (index < 0 || index >= count) {
+    fail(operation, ": there is no device ", Device::cuda(index), "; the GPUs are numbered 0 to ",
+         count - 1);
+  }
+}
+
+std::string device_name(int index) { return properties("device_name", index).name; }
+
+std::size_t device_memory_bytes(int index) {
+  return properties("device_memory_bytes", index).totalGlobalMem;
+}
+
+Chip describe_chip(int index) {
+  require_device("plan", index);
+  // Kept, because the driver is slow to give clock rates.
+  static std::mutex mutex;
+  static auto& known = *new std::vector<std::optional<Chip>>(availability().device_count);
+  const std::lock_guard lock(mutex);
+  if (!known[index]) known[index] = ask_about_chip(index);
+  return *known[index];
+}
+
+void require_device_pointer(std::string_view operation, std::string_view operand,
+                            const void* pointer, int index) {
+  require_device(operation, index);
+  cudaPointerAttributes where{};
+  EINLOOM_CUDA_CHECK(cudaPointerGetAttributes, &where, pointer);
+  if (where.type == cudaMemoryTypeUnregistered) {
+    fail(operation, ": ", operand, " is said to be on ", Device::cuda(index),
+         ", but points to ordinary host memory");
+  }
+  if (where.type == cudaMemoryTypeDevice && where.device != index) {
+    fail(operation, ": ", operand, " is said to be on ", Device::cuda(index), ", but is on ",
+         Device::cuda(where.device));
+  }
+}
+
+}  // namespace einloom::detail::cuda

@@ -1,0 +1,27 @@
+#include "cuda/runtime/launch.hpp"
+
+#include "core/message.hpp"
+#include "cuda/runtime/status.hpp"
+
+namespace einloom::detail::cuda {
+
+void prepare_kernel(const Chip& chip, Kernel kernel) {
+  const OnDevice current(chip.index);
+  const OutsideCapture unrelated;
+  EINLOOM_CUDA_CHECK(cudaFuncSetAttribute, kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                     static_cast<int>(chip.shared_bytes_per_block));
+}
+
+void launch_kernel(int index, const Grid& grid, const void* parameters, void* stream) {
+  // Refused here and not when planning, so that a plan too large to run can still be inspected.
+  if (grid.blocks > INT32_MAX) {
+    fail("execute: the output needs ", grid.blocks, " blocks of threads, and CUDA allows ",
+         INT32_MAX);
+  }
+  const OnDevice current(index);
+  void* arguments[] = {const_cast<void*>(parameters)};
+  EINLOOM_CUDA_CHECK(cudaLaunchKernel, grid.kernel, dim3(static_cast<unsigned>(grid.blocks)),
+                     dim3(grid.threads), arguments, grid.shared_bytes, as_stream(stream));
+}
+
+}  // namespace einloom::detail::cuda
