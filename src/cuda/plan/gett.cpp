@@ -279,16 +279,14 @@ Launches plan_gett(const Problem& problem, const Chip& chip, std::size_t workspa
   Launches launches;
   for (std::size_t shape = 0; shape < std::size(gett_shapes); ++shape) {
     if (gett_shapes[shape].compute != problem.compute) continue;
+    const int step = gett_shapes[shape].depth;
     const GettPlanner whole(oriented, chip, shape, exchanges);
-    const Slicing slicing(oriented, whole.useful_slices(), gett_shapes[shape].depth,
-                          workspace_limit);
-    Launches choices{whole.launch(Slicing(oriented, 1, gett_shapes[shape].depth, 0))};
-    if (slicing.count() > 1) {
-      const LaunchPtr slices = GettPlanner(slicing.part(), chip, shape, exchanges).launch(slicing);
-      if (slices) choices.push_back(slicing.complete(slices, chip));
+    if (LaunchPtr launch = whole.launch(Slicing(oriented, 1, step, 0))) launches.push_back(launch);
+    const Slicing slicing(oriented, whole.useful_slices(), step, workspace_limit);
+    if (slicing.count() == 1) continue;
+    if (LaunchPtr slices = GettPlanner(slicing.part(), chip, shape, exchanges).launch(slicing)) {
+      launches.push_back(slicing.complete(slices, chip));
     }
-    std::erase(choices, nullptr);
-    if (!choices.empty()) launches.push_back(fastest(choices));
   }
   return launches;
 }

@@ -9,6 +9,8 @@ namespace {
 
 /// The model may be wrong by this factor. A launch that it puts further behind is not timed.
 constexpr double model_error = 8;
+/// Each one more makes tuning slower, and is less likely to win.
+constexpr std::size_t most_candidates = 6;
 
 double seconds_of(const LaunchPtr& launch) { return launch->estimated_seconds(); }
 
@@ -29,6 +31,7 @@ std::vector<LaunchPtr> plan(const Problem& problem, const Target& target) {
   std::ranges::stable_sort(launches, {}, seconds_of);
   const double bound = model_error * seconds_of(launches.front());
   std::erase_if(launches, [bound](const LaunchPtr& launch) { return seconds_of(launch) > bound; });
+  launches.resize(std::min(launches.size(), most_candidates));
   return launches;
 }
 

@@ -1,0 +1,41 @@
+#pragma once
+
+// Checks of the CUDA back end that run alike on a GPU and on the emulator. They use no test
+// framework, since a machine with a GPU may have none: a check that fails throws.
+
+#include <cstdint>
+#include <source_location>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "problem/backend.hpp"
+#include "support/case.hpp"
+
+namespace einloom::test {
+
+struct Effort {
+  /// Multiplies the number of random cases.
+  int cases = 1;
+  /// Whether kernels can read the oracle's own memory, and so run against its guard pages.
+  bool reaches_host_memory = false;
+};
+
+struct Check {
+  const char* name;
+  void (*run)(const Effort&);
+};
+
+/// Every launch of every engine, against the oracle.
+std::vector<Check> kernel_checks();
+/// Tensors, pools, streams and operations, through the public interface.
+std::vector<Check> interface_checks();
+
+void expect(bool condition, std::string_view what = {},
+            const std::source_location& where = std::source_location::current());
+
+/// Checks each launch that one engine, or any, has for a case, and gives their descriptions.
+std::string check_engines(const Case& problem, const Effort& effort, int device = 0,
+                          std::size_t workspace_limit = SIZE_MAX, std::string_view engine = {});
+
+}  // namespace einloom::test

@@ -1,0 +1,278 @@
+#include <cmath>
+#include <limits>
+#include <stdexcept>
+
+#include <einloom/einloom.hpp>
+
+#include "cuda/checks/checks.hpp"
+#include "cuda/cuda.hpp"
+#include "cuda/runtime/status.hpp"
+
+namespace einloom::test {
+namespace {
+
+using detail::cuda::check;
+using OnGpu = Tensor<float, CudaDevice>;
+
+Tensor<float> random_tensor(const Shape& shape, std::uint64_t seed) {
+  Tensor<float> tensor(shape);
+  fill_uniform(tensor, seed);
+  return tensor;
+}
+
+OnGpu filled(const Shape& shape, float value) {
+  OnGpu tensor(shape);
+  fill(tensor, value);
+  return tensor;
+}
+
+bool all_are(const OnGpu& tensor, float value) {
+  Tensor<float> wanted(tensor.shape());
+  fill(wanted, value);
+  return allclose(tensor.to<Host>(), wanted, 0, 0);
+}
+
+template <class Error, class Action>
+void expect_refusal(std::string_view text, Action action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return expect(std::string_view(error.what()).find(text) != std::string_view::npos,
+                  error.what());
+  }
+  expect(false, "nothing was thrown about " + std::string(text));
+}
+
+/// A stream as a framework makes it: not ordered with the default one.
+class ForeignStream {
+ public:
+  ForeignStream() { EINLOOM_CUDA_CHECK(cudaStreamCreateWithFlags, &native, cudaStreamNonBlocking); }
+  ForeignStream(const ForeignStream&) = delete;
+  ForeignStream& operator=(const ForeignStream&) = delete;
+  ~ForeignStream() { cudaStreamDestroy(native); }
+
+  Stream borrowed() const { return Stream::from_cuda(native); }
+
+  cudaStream_t native = nullptr;
+};
+
+void transfers(const Effort& /*effort*/) {
+  const Tensor<float> host = random_tensor({6, 10, 7}, 1);
+  const OnGpu device = host.to<CudaDevice>();
+  expect(allclose(device.to<Host>(), host, 0, 0));
+  expect(allclose(device.to<CudaPinned>(), host, 0, 0));
+  expect(allclose(device.to<CudaManaged>().to<Host>(), host, 0, 0));
+  expect(allclose(device.cast<double>().to<Host>(), host.cast<double>(), 0, 0));
+  expect(allclose((device + device * 2).to<Host>(), host * 3));
+  expect(all_are(OnGpu({3, 5}), 0));
+
+  // Strided at either end, with the gaps left alone.
+  const auto view = [](auto& tensor) { return tensor.permute({2, 0, 1}).slice(2, 1, 10, 3); };
+  expect(allclose(view(host).to<CudaDevice>().to<Host>(), view(host), 0, 0));
+  expect(allclose(view(device).to<Host>(), view(host), 0, 0));
+  OnGpu target = filled(host.shape(), 5);
+  Tensor<float> wanted = target.to<Host>();
+  copy(view(host), view(target));
+  copy(view(host), view(wanted));
+  expect(allclose(target.to<Host>(), wanted, 0, 0));
+
+  const Device last = Device::cuda(detail::cuda::availability().device_count - 1);
+  expect(allclose(view(device).to<CudaDevice>(last).to<Host>(), view(host), 0, 0));
+}
+
+void every_algorithm(const Effort& /*effort*/) {
+  const Tensor<float> a = random_tensor({12, 9, 20}, 2);
+  const Tensor<float> b = random_tensor({20, 7, 12}, 3);
+  const Tensor<float> wanted = einsum("kil,ljk->ji", a, b);
+  const OnGpu left = a.to<CudaDevice>();
+  const OnGpu right = b.to<CudaDevice>();
+  const auto run = [&](const PlanOptions& options) {
+    OnGpu result = filled({7, 9}, std::numeric_limits<float>::quiet_NaN());
+    const Contraction plan({left, "kil"}, {right, "ljk"}, {result, "ji"}, options);
+    plan.execute(left, right, result);
+    expect(allclose(result.to<Host>(), wanted), plan.describe());
+    expect(plan.workspace_bytes() <= options.workspace_limit, plan.describe());
+  };
+  for (const Algorithm algorithm : {Algorithm::automatic, Algorithm::ttgt, Algorithm::tgett,
+                                    Algorithm::gett, Algorithm::patient}) {
+    run({.algorithm = algorithm});
+    run({.algorithm = algorithm, .workspace_limit = 0});
+  }
+  run({.autotune = Autotune::benchmark});
+  run({.autotune = Autotune::automatic});
+  run({.precision = Precision::strict});
+}
+
+void networks_and_overlap(const Effort& /*effort*/) {
+  const Tensor<float> a = random_tensor({20, 20}, 4);
+  OnGpu x = a.to<CudaDevice>();
+  expect(allclose(einsum("ij,jk,kl,ll->il", x, x, x, x).to<Host>(),
+                  einsum("ij,jk,kl,ll->il", a, a, a, a)));
+  Contraction({x, "ij"}, {x, "jk"}, {x, "ki"}).execute(x, x, x);
+  expect(allclose(x.to<Host>(), einsum("ij,jk->ki", a, a)));
+}
+
+void long_sums_do_not_stall(const Effort& /*effort*/) {
+  // One running f32 sum of this many tenths is wrong by a part in a thousand.
+  constexpr std::int64_t count = 200'000;
+  const OnGpu tenth = filled({1, 1}, 0.1F);
+  const auto column = tenth.broadcast_to({count, 2});
+  OnGpu sums({2});
+  for (const std::size_t limit : {std::size_t{0}, SIZE_MAX}) {
+    Reduction({column, "ij"}, {sums, "j"}, Op::add, {.workspace_limit = limit})
+        .execute(column, sums);
+    expect(std::abs(sums.to<Host>()(1) / (0.1 * count) - 1) < 1e-6);
+  }
+  Tensor<float16, CudaDevice> ones({3000, 5});
+  fill(ones, 1);
+  expect(einsum("ij->j", ones).to<Host>()(4) == 3000);
+}
+
+void special_values(const Effort& /*effort*/) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const auto apply = [](Op op, float x) {
+    OnGpu value = filled({}, x);
+    Permutation({value, "", op}, {value, ""}).execute(value, value);
+    return value.to<Host>().item();
+  };
+  expect(apply(Op::softplus, 1000) == 1000 && apply(Op::sigmoid, -1000) == 0);
+  expect(apply(Op::mish, 1000) == 1000 && apply(Op::swish, -infinity) == 0);
+  expect(apply(Op::softsign, -infinity) == -1 && std::isnan(apply(Op::relu, std::nanf(""))));
+  expect(std::isfinite(apply(Op::asinh, 1e20F)) && std::isfinite(apply(Op::cosh, 89)));
+
+  // The zeros that pad a tile must not meet the infinity.
+  const OnGpu huge = filled({37, 5}, infinity);
+  const OnGpu ones = filled({5, 33}, 1);
+  OnGpu product({37, 33});
+  Contraction({huge, "ik", Op::abs}, {ones, "kj"}, {product, "ij"}).execute(huge, ones, product);
+  expect(all_are(product, infinity));
+
+  Tensor<float> values = random_tensor({3000}, 5);
+  values(1234) = std::nanf("");
+  const OnGpu input = values.to<CudaDevice>();
+  OnGpu result(Shape{});
+  for (const Op op : {Op::max, Op::min}) {
+    Reduction({input, "i"}, {result, ""}, op).execute(input, result);
+    expect(std::isnan(result.to<Host>().item()));
+  }
+}
+
+void results_are_reproducible(const Effort& /*effort*/) {
+  const OnGpu a = random_tensor({40'000, 3}, 6).to<CudaDevice>();
+  expect(
+      allclose(einsum("ki,kj->ij", a, a).to<Host>(), einsum("ki,kj->ij", a, a).to<Host>(), 0, 0));
+}
+
+void streams_and_events(const Effort& /*effort*/) {
+  const OnGpu ones = filled({40, 40}, 1);
+  OnGpu square({40, 40});
+  OnGpu cube({40, 40});
+  Stream::default_for(Device::cuda()).synchronize();
+  const Stream own(Device::cuda());
+  const ForeignStream foreign;
+  const Contraction plan({ones, "ik"}, {ones, "kj"}, {square, "ij"}, {.blocking = false});
+
+  foreign.borrowed().wait(plan.execute_async(ones, ones, square, {.stream = own}));
+  plan.execute(square, ones, cube, {.stream = foreign.borrowed()});
+  foreign.borrowed().synchronize();
+  expect(all_are(cube, 1600) && own.is_idle());
+}
+
+void pool_reuse_is_ordered(const Effort& /*effort*/) {
+  const ForeignStream first;
+  const ForeignStream second;
+  const OnGpu sevens = filled({64, 64}, 7);
+  OnGpu kept({64, 64});
+  Stream::default_for(Device::cuda()).synchronize();
+  const Permutation plan({sevens, "ij"}, {kept, "ji"}, {.blocking = false});
+
+  TensorPool<CudaDevice> pool;
+  auto lease = pool.rent<float>({64, 64}, first.borrowed());
+  // By raw pointer, so that only the pool's own ordering protects the block.
+  float* block = lease.tensor().raw_data();
+  plan.execute(sevens, block, {.stream = first.borrowed()});
+  plan.execute(block, kept, {.stream = first.borrowed()});
+  lease.release();
+  auto again = pool.rent<float>({64, 64}, second.borrowed());
+  second.borrowed().synchronize();
+  first.borrowed().synchronize();
+  expect(again.tensor().raw_data() == block && pool.stats().hits == 1);
+  expect(all_are(again.tensor(), 0) && all_are(kept, 7));
+}
+
+void graph_capture(const Effort& /*effort*/) {
+  const OnGpu a = filled({6, 30, 8}, 1);
+  const OnGpu b = filled({8, 20, 6}, 2);
+  for (const Algorithm algorithm : {Algorithm::gett, Algorithm::ttgt}) {
+    OnGpu sum({30, 20});
+    const ForeignStream stream;
+    const Contraction plan(
+        {a, "kil"}, {b, "ljk"}, {sum, "ij"},
+        {.algorithm = algorithm, .blocking = false, .stream = stream.borrowed()});
+    Tensor<std::uint8_t, CudaDevice> workspace({static_cast<std::int64_t>(plan.workspace_bytes())});
+    Stream::default_for(Device::cuda()).synchronize();
+
+    cudaGraph_t graph = nullptr;
+    EINLOOM_CUDA_CHECK(cudaStreamBeginCapture, stream.native, cudaStreamCaptureModeGlobal);
+    for (int i = 0; i < 2; ++i) {
+      plan.execute(a, b, sum,
+                   {.beta = 1, .workspace = {workspace.raw_data(), plan.workspace_bytes()}});
+    }
+    EINLOOM_CUDA_CHECK(cudaStreamEndCapture, stream.native, &graph);
+    expect(all_are(sum, 0), "capturing must not run anything");
+
+    cudaGraphExec_t runnable = nullptr;
+    EINLOOM_CUDA_CHECK(cudaGraphInstantiate, &runnable, graph, 0ULL);
+    for (int i = 0; i < 3; ++i) EINLOOM_CUDA_CHECK(cudaGraphLaunch, runnable, stream.native);
+    plan.synchronize();
+    EINLOOM_CUDA_CHECK(cudaGraphExecDestroy, runnable);
+    EINLOOM_CUDA_CHECK(cudaGraphDestroy, graph);
+    expect(all_are(sum, 3 * 2 * 96), plan.describe());
+  }
+}
+
+void bad_input(const Effort& /*effort*/) {
+  const int count = detail::cuda::availability().device_count;
+  expect_refusal<InvalidArgument>("there is no device", [&] { OnGpu(Device::cuda(count), {2}); });
+  expect_refusal<InvalidArgument>("there is no device",
+                                  [&] { return Stream(Device::cuda(count)); });
+  expect_refusal<OutOfMemory>("no room for 4 TiB on cuda:0", [] { OnGpu({1 << 20, 1 << 20}); });
+
+  Tensor<float> host({4});
+  OnGpu device = filled({4}, 3);
+  const Permutation plan({device, "i"}, {device, "i"});
+  expect_refusal<InvalidArgument>("cuda:0", [&] { Permutation({host, "i"}, {device, "i"}); });
+  expect_refusal<InvalidArgument>("cuda:0", [&] { plan.execute(host, device); });
+  expect_refusal<InvalidArgument>("host memory", [&] { plan.execute(host.raw_data(), device); });
+  if (count > 1) {
+    OnGpu other(Device::cuda(1), {4});
+    expect_refusal<InvalidArgument>("cuda:1", [&] { plan.execute(other, device); });
+    expect_refusal<InvalidArgument>("cuda:1", [&] { plan.execute(other.raw_data(), device); });
+  }
+  const Operand pair{DType::c64, Layout(Shape{}), ""};
+  OnGpu output({2});
+  expect_refusal<InvalidArgument>("aligned", [&] {
+    Permutation(pair, pair, {.device = Device::cuda()})
+        .execute(device.raw_data() + 1, output.raw_data());
+  });
+  expect(all_are(device, 3), "the GPU must still work, and the output be as it was");
+}
+
+}  // namespace
+
+std::vector<Check> interface_checks() {
+  return {
+      {"transfers", transfers},
+      {"every_algorithm", every_algorithm},
+      {"networks_and_overlap", networks_and_overlap},
+      {"long_sums_do_not_stall", long_sums_do_not_stall},
+      {"special_values", special_values},
+      {"results_are_reproducible", results_are_reproducible},
+      {"streams_and_events", streams_and_events},
+      {"pool_reuse_is_ordered", pool_reuse_is_ordered},
+      {"graph_capture", graph_capture},
+      {"bad_input", bad_input},
+  };
+}
+
+}  // namespace einloom::test

@@ -1,0 +1,216 @@
+#include <algorithm>
+#include <map>
+
+#include "core/dtypes.hpp"
+#include "cuda/checks/checks.hpp"
+#include "cuda/cuda.hpp"
+#include "problem/formula.hpp"
+
+namespace einloom::test {
+namespace {
+
+using enum DType;
+using Extents = std::map<char, std::int64_t>;
+
+const std::vector<DType> floats{f32, f64, f16, bf16, c64, c128};
+
+void check_random(Family family, int count, const Variety& variety, const Effort& effort) {
+  const int devices = detail::cuda::availability().device_count;
+  for (int seed = 0; seed < count * effort.cases; ++seed) {
+    check_engines(random_case(family, seed + variety.work, variety), effort, seed % devices,
+                  seed % 5 == 4 ? 0 : SIZE_MAX);
+  }
+}
+
+template <Family Kind>
+void small_random_cases(const Effort& effort) {
+  check_random(Kind, 150, {}, effort);
+}
+
+/// Large enough to cross tiles, and tidy enough for packs and cuBLAS.
+template <Family Kind>
+void large_random_cases(const Effort& effort) {
+  const std::int64_t work = Kind == Family::contraction ? 400'000 : 60'000;
+  check_random(Kind, 12, {.work = work, .dtypes = floats, .empty_modes = false}, effort);
+  check_random(Kind, 24,
+               {.work = work + 1,
+                .most_labels = 5,
+                .dtypes = floats,
+                .mixed_types = false,
+                .unary_operators = false,
+                .empty_modes = false,
+                .odd_layouts = false},
+               effort);
+}
+
+/// Also makes sure that the case took the path that it is there for.
+void check_path(const Case& problem, std::string_view path, const Effort& effort, int device = 0,
+                std::size_t workspace_limit = SIZE_MAX) {
+  const std::string launches = check_engines(problem, effort, device, workspace_limit);
+  expect(launches.find(path) != std::string::npos,
+         to_string(problem) + " has no launch with " + std::string(path) + ":\n" + launches);
+}
+
+Case contraction(std::string_view equation, const Extents& extents, DType dtype = f32) {
+  return dense_case(Family::contraction, equation, extents, dtype);
+}
+
+void tiles_of_every_element_size(const Effort& effort) {
+  for (const DType dtype : {u8, f16, f32, f64, c128}) {
+    // Packs on both sides, on one, and on neither; and a shared innermost mode.
+    for (const Extents& extents :
+         {Extents{{'a', 68}, {'b', 3}, {'c', 72}}, Extents{{'a', 68}, {'b', 2}, {'c', 71}},
+          Extents{{'a', 67}, {'b', 1}, {'c', 131}}}) {
+      for (const char* equation : {"abc->cba", "cba->abc", "bac->abc"}) {
+        check_path(dense_case(Family::permutation, equation, extents, dtype), "map: ", effort);
+      }
+    }
+  }
+  Extents twos;
+  for (char label = 'a'; label <= 'n'; ++label) twos[label] = 2;
+  check_path(dense_case(Family::permutation, "abcdefghijklmn->hcnakfbmdjglei", twos), "tiles",
+             effort);
+}
+
+void fused_trinary(const Effort& effort) {
+  for (const DType dtype : floats) {
+    Case problem =
+        dense_case(Family::trinary, "abc,cba,bac->abc", {{'a', 36}, {'b', 5}, {'c', 68}}, dtype);
+    problem.a.op = Op::tanh;
+    problem.combine = detail::is_complex(dtype) ? Op::mul : Op::max;
+    problem.scale_a = 2;
+    problem.scale_b = 3;
+    check_path(problem, "tiles", effort);
+  }
+}
+
+void every_unary_operator(const Effort& effort) {
+  for (const DType dtype : {f32, f64, c64, c128, i16}) {
+    for (int number = 1; number <= static_cast<int>(Op::softsign); ++number) {
+      const auto op = static_cast<Op>(number);
+      if (!is_unary(op) || !detail::has_meaning(op, dtype)) continue;
+      Case problem = dense_case(Family::permutation, "a->a", {{'a', 200}}, dtype);
+      problem.a.op = op;
+      check_engines(problem, effort);
+    }
+  }
+}
+
+void every_conversion(const Effort& effort) {
+  for (const DType from : detail::all_dtypes) {
+    for (const DType to : detail::all_dtypes) {
+      Case problem = dense_case(Family::permutation, "a->a", {{'a', 40}}, from);
+      problem.d.dtype = to;
+      check_engines(problem, effort);
+    }
+  }
+}
+
+void reductions_over_every_subset(const Effort& effort) {
+  for (const std::int64_t innermost : {3, 20}) {
+    for (int subset = 0; subset < 15; ++subset) {
+      std::string equation = "abcd->";
+      for (int axis = 0; axis < 4; ++axis) {
+        if ((subset >> axis & 1) != 0) equation += static_cast<char>('a' + axis);
+      }
+      Case problem = dense_case(Family::reduction, equation,
+                                {{'a', 7}, {'b', 12}, {'c', 9}, {'d', innermost}});
+      problem.fold = subset % 2 == 0 ? Op::add : Op::max;
+      check_path(problem, "fold: ", effort);
+    }
+  }
+}
+
+void sliced_reductions(const Effort& effort) {
+  for (const DType dtype : {f32, f16, c128, i8, boolean}) {
+    for (const char* equation : {"ab->a", "ba->a"}) {
+      Case problem = dense_case(Family::reduction, equation, {{'a', 2}, {'b', 36'004}}, dtype);
+      problem.scale_c = 1;
+      check_path(problem, "slices", effort);
+    }
+  }
+}
+
+void gett_layouts(const Effort& effort) {
+  for (const DType dtype : {f32, f64}) {
+    // A and D begin with different modes of the rows; A begins with the depth; D with the columns.
+    const Extents tall{{'a', 20}, {'b', 9}, {'e', 12}, {'f', 20}};
+    for (const char* equation : {"afe,fb->eba", "aef,bf->bea", "fae,fb->aeb"}) {
+      check_path(contraction(equation, tall, dtype), "gett", effort);
+    }
+    // A and B begin with different folded modes; the batch is innermost.
+    check_path(contraction("dac,bcd->ba", {{'a', 36}, {'b', 8}, {'c', 16}, {'d', 5}}, dtype),
+               "gett", effort);
+    check_path(contraction("kib,jkb->jib", {{'i', 9}, {'j', 7}, {'k', 6}, {'b', 3}}, dtype), "gett",
+               effort);
+  }
+  for (const DType dtype : floats) {
+    Case problem = contraction("ki,kj->ji", {{'i', 260}, {'j', 132}, {'k', 7}}, dtype);
+    problem.scale_s = 3;
+    problem.scale_c = -2;
+    problem.in_place = true;
+    check_path(problem, "gett", effort);
+  }
+}
+
+void gett_slices_and_chunks(const Effort& effort) {
+  for (const DType dtype : {f32, f64, bf16, c64}) {
+    Case problem = contraction("bik,bkj->bij", {{'b', 2}, {'i', 5}, {'j', 8}, {'k', 270}}, dtype);
+    problem.scale_c = 1;
+    check_path(problem, "2 slices", effort);
+  }
+  const int last_device = detail::cuda::availability().device_count - 1;
+  check_path(contraction("ik,kj->ij", {{'i', 3}, {'j', 2}, {'k', 8230}}), "gett", effort,
+             last_device, 0);
+}
+
+void cublas_arguments(const Effort& effort) {
+  const Extents extents{{'b', 3}, {'i', 5}, {'j', 6}, {'k', 7}};
+  const auto takes = [&](const Case& problem) {
+    return check_engines(problem, effort).find("cublas") != std::string::npos;
+  };
+  for (const char* equation : {"ik,kj->ij", "ki,kj->ij", "ik,jk->ij", "ki,jk->ji", "ik,k->i",
+                               "k,kj->j", "k,k->", "bik,bkj->bij", "ibk,kbj->jbi", "bki,jk->bji"}) {
+    expect(takes(contraction(equation, extents)) == detail::cuda::why_no_cublas().empty(),
+           equation);
+  }
+  for (const DType dtype : floats) {
+    Case problem = contraction("ki,kj->ij", extents, dtype);
+    problem.a.op = Op::conj;
+    problem.scale_s = 2;
+    problem.scale_c = 0.5;
+    problem.c->layout = Layout::column_major(problem.d.layout.shape());
+    expect(takes(problem) == detail::cuda::why_no_cublas().empty(), to_string(dtype));
+  }
+  expect(!takes(contraction("ikb,kjb->ijb", extents)), "no matrix has a unit stride");
+  Case untransposed = contraction("ik,kj->ij", extents, c64);
+  untransposed.a.op = Op::conj;
+  expect(!takes(untransposed), "cuBLAS conjugates only what it transposes");
+}
+
+}  // namespace
+
+std::vector<Check> kernel_checks() {
+  return {
+      {"small_permutations", small_random_cases<Family::permutation>},
+      {"small_binary_operations", small_random_cases<Family::binary>},
+      {"small_trinary_operations", small_random_cases<Family::trinary>},
+      {"small_reductions", small_random_cases<Family::reduction>},
+      {"small_contractions", small_random_cases<Family::contraction>},
+      {"large_permutations", large_random_cases<Family::permutation>},
+      {"large_trinary_operations", large_random_cases<Family::trinary>},
+      {"large_reductions", large_random_cases<Family::reduction>},
+      {"large_contractions", large_random_cases<Family::contraction>},
+      {"tiles_of_every_element_size", tiles_of_every_element_size},
+      {"fused_trinary", fused_trinary},
+      {"every_unary_operator", every_unary_operator},
+      {"every_conversion", every_conversion},
+      {"reductions_over_every_subset", reductions_over_every_subset},
+      {"sliced_reductions", sliced_reductions},
+      {"gett_layouts", gett_layouts},
+      {"gett_slices_and_chunks", gett_slices_and_chunks},
+      {"cublas_arguments", cublas_arguments},
+  };
+}
+
+}  // namespace einloom::test

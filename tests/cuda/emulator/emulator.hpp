@@ -1,0 +1,37 @@
+#pragma once
+
+// Two GPUs on the host, behind the functions of the CUDA runtime and of cuBLAS that einloom calls.
+//
+// Device 0 has the figures of an H100. Device 1 is a small card with less shared memory and no
+// stream-ordered allocation. Queued work runs as late as it may: when something waits for it, and
+// then only what that depends on. A device's memory faults except while that device works.
+
+#include <cublas_v2.h>
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+namespace einloom::emulator {
+
+inline constexpr std::size_t memory_bytes = std::size_t{1} << 30;
+
+/// How often a function of either library has been called.
+int calls_of(const std::string& function);
+/// How often the host has waited for a device.
+int waits();
+
+/// Makes the next call of a function return `status`, and do nothing.
+void fail_next(const std::string& function, int status);
+
+/// Of the latest product.
+cublasComputeType_t last_compute_type();
+
+// The rest is for the emulated cuBLAS.
+
+/// Counts a call, and gives the status that a test has asked for, or 0.
+int enter(const std::string& function);
+cudaError_t queue(cudaStream_t stream, std::function<void()> work);
+
+}  // namespace einloom::emulator
