@@ -277,15 +277,16 @@ class Block {
   const GettParameters& p_;
 };
 
-template <GettShape Shape>
-EINLOOM_KERNEL(Shape.threads(), Shape.blocks_per_multiprocessor)
+// By index, because nvcc cannot name a kernel whose template argument is a structure.
+template <std::size_t Index>
+EINLOOM_KERNEL(gett_shapes[Index].threads(), gett_shapes[Index].blocks_per_multiprocessor)
 gett(EINLOOM_PARAMETERS(GettParameters) p) {
-  Block<Shape>(p).run();
+  Block<gett_shapes[Index]>(p).run();
 }
 
 template <std::size_t... Index>
 Kernel kernel_at(std::size_t shape, std::index_sequence<Index...>) {
-  const Kernel kernels[] = {entry_point(gett<gett_shapes[Index]>)...};
+  const Kernel kernels[] = {entry_point(gett<Index>)...};
   return kernels[shape];
 }
 

@@ -135,8 +135,11 @@ double estimate(const Problem& problem, const Gemm& gemm, std::int64_t panels, c
                             busy / chip.cycles_per_second / arithmetic_efficiency;
   const double bytes = footprint_bytes(problem, A) + footprint_bytes(problem, B) +
                        footprint_bytes(problem, D) * static_cast<double>(2 * panels - 1);
-  const double moving =
-      bytes / chip.bytes_per_second / memory_efficiency * chip.multiprocessors / busy;
+  // An input that the batch shares is read again for every matrix.
+  const double read = (static_cast<double>(gemm.rows) + gemm.columns) * gemm.depth * gemm.batch *
+                      static_cast<double>(size_of(gemm.left.dtype));
+  const double moving = std::max(bytes, read / cache_speedup) / chip.bytes_per_second /
+                        memory_efficiency * chip.multiprocessors / busy;
   // Each matrix of a batch costs a block, however small it is.
   const double waiting = latency_seconds * gemm.batch / chip.multiprocessors / 4;
   return call_seconds * static_cast<double>(panels) + std::max({arithmetic, moving, waiting}) +
@@ -214,7 +217,7 @@ class GemmLaunch final : public Launch {
 
 Launches plan_cublas(const Problem& problem, const Chip& chip, std::size_t workspace_limit) {
   if (!problem.fold || !problem.combine || !has_cublas_types(problem)) return {};
-  std::vector<Match> found = matches(problem);
+  const std::vector<Match> found = matches(problem);
   if (found.empty()) return {};
 
   const std::int64_t depth = found[0].depth.extent;
@@ -226,13 +229,11 @@ Launches plan_cublas(const Problem& problem, const Chip& chip, std::size_t works
 
   const std::size_t recommended = chip.major >= 9 ? hopper_workspace_bytes : ampere_workspace_bytes;
   const std::size_t allowed = std::min(recommended, workspace_limit);
-  for (Match& match : found) match.gemm.workspace_bytes = allowed - allowed % workspace_alignment;
-  const auto seconds = [&](const Match& match) {
-    return estimate(problem, match.gemm, ceil_div(depth, panel), chip);
-  };
-  const Match best = std::ranges::min(found, {}, seconds);
-  return {
-      std::make_shared<GemmLaunch>(problem, chip, best, static_cast<int>(panel), seconds(best))};
+  // The smallest batch has the largest matrices.
+  Match best = std::ranges::min(found, {}, [](const Match& match) { return match.gemm.batch; });
+  best.gemm.workspace_bytes = allowed - allowed % workspace_alignment;
+  const double seconds = estimate(problem, best.gemm, ceil_div(depth, panel), chip);
+  return {std::make_shared<GemmLaunch>(problem, chip, best, static_cast<int>(panel), seconds)};
 }
 
 }  // namespace einloom::detail::cuda

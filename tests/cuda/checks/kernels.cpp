@@ -183,9 +183,10 @@ void cublas_arguments(const Effort& effort) {
     expect(takes(problem) == detail::cuda::why_no_cublas().empty(), to_string(dtype));
   }
   expect(!takes(contraction("ikb,kjb->ijb", extents)), "no matrix has a unit stride");
+  // cuBLAS conjugates only what it transposes, so it must take this some other way, or not at all.
   Case untransposed = contraction("ik,kj->ij", extents, c64);
   untransposed.a.op = Op::conj;
-  expect(!takes(untransposed), "cuBLAS conjugates only what it transposes");
+  check_engines(untransposed, effort);
 }
 
 }  // namespace
