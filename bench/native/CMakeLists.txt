@@ -16,3 +16,5 @@ einloom_add_benchmark(bench_regret regret.cpp
   ${support}/case.cpp ${support}/oracle.cpp ${support}/random_case.cpp)
 target_include_directories(bench_regret PRIVATE "${PROJECT_SOURCE_DIR}/tests")
 einloom_add_benchmark(bench_einsum einsum.cpp)
+einloom_add_benchmark(bench_tensors tensors.cpp ${support}/allocation_counter.cpp)
+target_include_directories(bench_tensors PRIVATE "${PROJECT_SOURCE_DIR}/tests")

@@ -52,8 +52,7 @@ class HeaderParser {
 
  private:
   static DType parse_type(std::string_view type) {
-    const std::string_view code =
-        type.substr(std::min(type.find_first_not_of("<>|="), std::size_t{1}));
+    const std::string_view code = type.substr(type.find_first_of("<>|=") == 0 ? 1 : 0);
     if (code.starts_with('O'))
       fail<FileError>("it holds pickled Python objects, which are never read");
     for (const DType dtype : all_dtypes) {

@@ -1,0 +1,1 @@
+einloom_add_test(core_test values_test.cpp)
