@@ -17,6 +17,9 @@ include(cmake/Cuda.cmake)
 
 add_subdirectory(src)
 include(cmake/Library.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(cli)
+endif()
 
 if(EINLOOM_BUILD_PYTHON)
   add_subdirectory(python)

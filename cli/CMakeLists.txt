@@ -1,0 +1,20 @@
+find_package(CLI11 2.1 QUIET)
+find_package(nlohmann_json QUIET)
+set(found OFF)
+if(CLI11_FOUND AND EINLOOM_IO_ENABLED)
+  set(found ON)
+endif()
+einloom_optional_component(EINLOOM_CLI "Build the einloom command" ${found}
+  "EINLOOM_IO and CLI11 (Debian: libcli11-dev)")
+if(NOT EINLOOM_CLI_ENABLED)
+  return()
+endif()
+
+add_executable(einloom_cli arguments.cpp commands.cpp main.cpp reports.cpp)
+einloom_apply_settings(einloom_cli)
+set_target_properties(einloom_cli PROPERTIES OUTPUT_NAME einloom)
+target_compile_definitions(einloom_cli PRIVATE EINLOOM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(einloom_cli PRIVATE einloom_io CLI11::CLI11 nlohmann_json::nlohmann_json)
+# Their large headers take several times longer to optimise than these files ever take to run.
+set_source_files_properties(main.cpp reports.cpp PROPERTIES COMPILE_OPTIONS -O0)
+install(TARGETS einloom_cli)

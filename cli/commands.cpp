@@ -1,0 +1,175 @@
+#include "commands.hpp"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <map>
+
+#include <einloom/io.hpp>
+#include <einloom/runtime.hpp>
+
+#include "arguments.hpp"
+#include "core/dtypes.hpp"
+#include "core/names.hpp"
+#include "io/formats.hpp"
+#include "memory/print.hpp"
+#include "memory/streams.hpp"
+#include "ops/einsum_state.hpp"
+#include "ops/staging.hpp"
+#include "progress_bar.hpp"
+#include "reports.hpp"
+
+namespace einloom::cli {
+namespace {
+
+using namespace detail;
+
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+EinsumOperand describe_file(const std::string& text) {
+  const TensorPath path = parse_tensor_path(text);
+  StoredTensor stored = inspect(path.file, path.member);
+  return {stored.dtype, std::move(stored.layout)};
+}
+
+/// A file's name has a letter other than x in it, and a dot or a slash.
+bool is_shape(const std::string& text) {
+  return text.find_first_of("./") == std::string::npos ||
+         text.find_first_not_of("0123456789xX,.-()[] ") == std::string::npos;
+}
+
+EinsumState plan(const Request& request, std::vector<EinsumOperand> inputs,
+                 std::optional<DType> output_type) {
+  if (request.threads) set_num_threads(*request.threads);
+  const PlanOptions options{.precision = parse_name<Precision>(request.precision, "--precision"),
+                            .device = parse_device(request.device, "--device")};
+  ProgressBar bar("searching");
+  PathOptions search{.search_seconds = request.search_seconds, .progress = bar.listener()};
+  if (request.memory_limit) search.memory_limit = parse_bytes(*request.memory_limit);
+
+  std::optional<EinsumOperand> output;
+  if (output_type) {
+    std::vector<Shape> shapes;
+    shapes.reserve(inputs.size());
+    for (const EinsumOperand& input : inputs) shapes.push_back(input.layout.shape());
+    output.emplace(
+        *output_type,
+        make_network(parse_equation(request.equation), std::move(shapes)).output_shape());
+  }
+  return {request.equation, std::move(inputs), output ? &*output : nullptr, search, options, {}};
+}
+
+std::optional<DType> requested_type(const Request& request) {
+  if (!request.dtype) return std::nullopt;
+  return parse_name<DType>(*request.dtype, "--dtype");
+}
+
+/// The output replaces its whole file, which must not cost the user other tensors in it.
+void check_output(const TensorPath& output, DType dtype) {
+  check_saveable(output.file, dtype, output.member);
+  if (output.file.ends_with(".npy") || !exists(output.file)) return;
+  std::vector<std::string> names;
+  try {
+    names = list_members(output.file);
+  } catch (const FileError&) {
+    return;  // it holds no tensors to lose
+  }
+  for (const std::string& name : names) {
+    if (name != output.member.value_or("arr_0")) {
+      fail<FileError>("save: ", quote(output.file), ": writing it would drop its member ",
+                      quote(name), "; choose another file");
+    }
+  }
+}
+
+/// Reads each tensor once, however often it is named, and keeps its layout on the way to a GPU.
+const ConstTensorRef& load_onto(Device device, const std::string& text,
+                                std::map<TensorPath, ConstTensorRef>& loaded) {
+  const auto [entry, is_new] = loaded.try_emplace(parse_tensor_path(text));
+  auto& [path, tensor] = *entry;
+  if (!is_new) return tensor;
+  tensor = load_any(path.file, path.member);
+  if (!device.is_cpu()) {
+    const TensorRef moved = temporary(tensor.dtype(), {tensor.size()}, device);
+    copy(with_layout(tensor, moved.layout()), moved);
+    tensor = with_layout(moved, tensor.layout());
+  }
+  return tensor;
+}
+
+volatile std::sig_atomic_t deferred_signal = 0;
+
+/// An interrupt waits for the write, which would otherwise leave its draft behind.
+void save_uninterrupted(const TensorPath& path, const ConstTensorRef& result) {
+  for (const int signal : {SIGINT, SIGTERM})
+    std::signal(signal, [](int number) { deferred_signal = number; });
+  if (path.member) {
+    save(path.file, {{*path.member, result}});
+  } else {
+    save(path.file, result);
+  }
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, SIG_DFL);
+  if (deferred_signal != 0) std::raise(deferred_signal);
+}
+
+}  // namespace
+
+std::string run_einsum(const Request& request) {
+  // Everything that can be refused from headers alone is refused before any data is read.
+  std::vector<EinsumOperand> described;
+  described.reserve(request.operands.size());
+  for (const std::string& operand : request.operands) described.push_back(describe_file(operand));
+  const EinsumState state = plan(request, described, requested_type(request));
+  const EinsumExecutable& executable = state.executable();
+  const EinsumOperand& output = executable.output();
+  const Device device = executable.settings().device;
+  if (request.output) check_output(parse_tensor_path(*request.output), output.dtype);
+  executable.require_memory();
+  const TensorRef result = temporary(output.dtype, output.layout.shape(), device);
+
+  std::map<TensorPath, ConstTensorRef> loaded;
+  std::vector<const void*> inputs;
+  for (std::size_t i = 0; i < described.size(); ++i) {
+    const ConstTensorRef& tensor = load_onto(device, request.operands[i], loaded);
+    if (tensor.dtype() != described[i].dtype || tensor.layout() != described[i].layout) {
+      fail<FileError>("load: ", quote(request.operands[i]), ": it changed while it was being read");
+    }
+    inputs.push_back(tensor.data());
+  }
+
+  const auto start = std::chrono::steady_clock::now();
+  {
+    ProgressBar bar("contracting");
+    const Progress listener = bar.listener();
+    executable.run({.inputs = inputs, .output = result.data(), .progress = &listener});
+    wait_for_queued(Stream::default_for(device));
+  }
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  loaded.clear();
+
+  if (!request.output) return format_values(result, device.is_cpu()) + '\n';
+  save_uninterrupted(parse_tensor_path(*request.output), result);
+  return request.json ? plan_as_json(request, executable, elapsed.count()) : "";
+}
+
+std::string run_explain(const Request& request) {
+  const DType dtype = requested_type(request).value_or(DType::f64);
+  std::vector<EinsumOperand> described;
+  described.reserve(request.operands.size());
+  for (const std::string& operand : request.operands) {
+    described.push_back(is_shape(operand) ? EinsumOperand(dtype, parse_shape(operand))
+                                          : describe_file(operand));
+  }
+  const EinsumState state = plan(request, std::move(described), std::nullopt);
+  if (request.json) return plan_as_json(request, state.executable());
+  if (request.dot) return plan_as_dot(request, state.executable());
+  return state.executable().describe();
+}
+
+std::string run_info(const Request& request) {
+  if (request.threads) set_num_threads(*request.threads);
+  return request.json ? info_as_json(info()) : info_as_text(info());
+}
+
+}  // namespace einloom::cli
