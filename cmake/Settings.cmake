@@ -12,6 +12,8 @@ function(einloom_apply_settings target)
     list(APPEND warnings -Werror)
   endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+  # A project that fetches einloom and names no build type still wants it fast.
+  target_compile_options(${target} PRIVATE "$<$<CONFIG:>:-O2>")
 endfunction()
 
 # Declares a switch that is AUTO, ON or OFF, and sets <name>_ENABLED. AUTO is decided afresh at each
