@@ -26,7 +26,8 @@ def main() -> int:
     for command in json.loads((arguments.build / "compile_commands.json").read_text()):
         file = Path(command["file"]).resolve()
         wanted = any(file.is_relative_to(place.resolve()) for place in arguments.under)
-        if wanted and file.suffix == ".cpp" and not file.is_relative_to(ROOT / "build"):
+        is_ours = not file.is_relative_to(ROOT / "build") and "site-packages" not in file.parts
+        if wanted and is_ours and file.suffix == ".cpp":
             commands.setdefault(file, command)
 
     with tempfile.TemporaryDirectory() as folder:

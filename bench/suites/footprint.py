@@ -55,7 +55,9 @@ def _command_memory(command: Path) -> list[Figure]:
             files = [Path(folder, name) for name in ("a.npy", "v.npy", "out.npy")]
             np.lib.format.open_memmap(files[0], "w+", "float32", (25_000, 20_000))
             np.save(files[1], np.ones(20_000, "float32"))
-            _, peak = _seconds_and_peak_bytes(command, "einsum", equation, *files[:2], "-o", files[2])
+            _, peak = _seconds_and_peak_bytes(
+                command, "einsum", equation, *files[:2], "-o", files[2]
+            )
             ratio = peak / sum(file.stat().st_size for file in files)
         name = f"peak memory of einloom einsum '{equation}' on 2 GB, over inputs and output"
         figures.append(Figure(name, ratio, "x", "at most 1.1"))

@@ -79,7 +79,8 @@ def run(
     listener: Callable[[float], object] | None = None,
 ) -> Any:
     """The rest of a call whose type has been settled."""
-    kernel.require_memory()
+    if call.target is None:
+        kernel.require_memory_with_output()
     output = call.output(kernel.output)
     if call.sign < 0:
         alpha = -alpha

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from . import _arguments, _kernels, _types
@@ -24,7 +24,7 @@ _KERNELS = 8
 
 
 class _Recipe(NamedTuple):
-    """All that it takes to make the same plan again, anywhere, with no search."""
+    """With the path and the cuts, all that it takes to make the same plan again with no search."""
 
     equation: Equation
     shapes: tuple[Shape, ...]
@@ -33,8 +33,6 @@ class _Recipe(NamedTuple):
     precision: str
     memory_limit: int | None
     torch_rules: bool
-    path: list[list[int]]
-    cuts: list[tuple[int, int]]
 
 
 class Plan:
@@ -49,22 +47,30 @@ class Plan:
     def __init__(self) -> None:
         raise TypeError("a Plan is made by einloom.plan")
 
-    def _start(self, recipe: _Recipe, steps: native.NetworkPlan, specs: list[native.Spec]) -> None:
+    def _start(
+        self, recipe: _Recipe, steps: native.NetworkPlan, specs: list[native.Spec] | None = None
+    ) -> None:
         self._recipe = recipe
         self._steps = steps
         self._specs = specs
-        bind = functools.partial(_kernels.bind, steps, precision=recipe.precision)
-        self._kernel = functools.lru_cache(_KERNELS)(bind)
         #: The signature of the last arrays that ran. NumPy arrays that have it need no checks.
         self._repeat: bytes | None = None
 
+    @functools.cached_property
+    def _kernel(self) -> Callable[[bytes], native.Kernel]:
+        bind = functools.partial(_kernels.bind, self._steps, precision=self._recipe.precision)
+        return functools.lru_cache(_KERNELS)(bind)
+
     def _planned_kernel(self) -> native.Kernel:
-        return self._kernel(_kernels.signature_of(self._specs, None))
+        """For the arrays that were planned for, or else for dense ones."""
+        r = self._recipe
+        specs = self._specs or [native.Spec(r.dtype, shape, r.device) for shape in r.shapes]
+        return self._kernel(_kernels.signature_of(specs, None))
 
     @property
     def path(self) -> list[tuple[int, ...]]:
         """The pairs of positions to contract, as opt_einsum lists them."""
-        return [tuple(step) for step in self._recipe.path]
+        return [tuple(step) for step in self._steps.path]
 
     @property
     def flops(self) -> float:
@@ -169,7 +175,8 @@ class Plan:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"format": _FORMAT, **self._recipe._asdict()}
+        steps = self._steps
+        return {"format": _FORMAT, "path": steps.path, "cuts": steps.cuts, **self._recipe._asdict()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state.get("format") != _FORMAT:
@@ -179,8 +186,8 @@ class Plan:
             )
         r = _Recipe(*(state[field] for field in _Recipe._fields))
         network = native.network(r.equation, r.shapes, r.torch_rules)
-        steps = native.rebuild(network, r.dtype, r.path, r.cuts, r.memory_limit)
-        self._start(r, steps, [native.Spec(r.dtype, shape, r.device) for shape in r.shapes])
+        steps = native.rebuild(network, r.dtype, state["path"], state["cuts"], r.memory_limit)
+        self._start(r, steps)
 
 
 def _needs_gradient(operand: Any) -> bool:
@@ -207,8 +214,12 @@ def _ranges(slices: Any, count: int) -> list[range]:
 
 
 def _is_shape(operand: Any) -> bool:
-    return isinstance(operand, (tuple, list)) and all(
-        hasattr(entry, "__index__") and not getattr(entry, "shape", ()) for entry in operand
+    return (
+        type(operand) is tuple
+        or (isinstance(operand, (tuple, list))
+        and all(
+            hasattr(entry, "__index__") and not getattr(entry, "shape", ()) for entry in operand
+        ))
     )
 
 
@@ -253,7 +264,7 @@ def plan(
 
     Args:
         equation: As for `einsum`.
-        arrays_or_shapes: A tuple or list of integers is a shape. The plan keeps no array.
+        arrays_or_shapes: A tuple, or a list of integers, is a shape. The plan keeps no array.
         optimize: As for `einsum`.
         memory_limit: Bytes for everything but the operands and the result.
         search_seconds: Searches for this long. Without it the search is counted in steps, and
@@ -270,19 +281,25 @@ def plan(
     options = _arguments.options(dtype, None, "safe", optimize, precision, memory_limit)
     if search_seconds is not None and not 0 <= search_seconds < math.inf:
         raise ValueError(f"plan: search_seconds is {search_seconds!r}, not a length of time")
-    where = None if device is None else str(device)
-    specs, dtype = _describe("plan", operands, options.dtype, where, shapes=True)
-    shapes = tuple(spec.shape for spec in specs)
-    torch_rules = result_framework(operands) is TORCH
+    # Shapes alone on the CPU leave nothing to describe or to refuse, so kernels can wait.
+    if device is None and precision == "standard" and set(map(type, operands)) == {tuple}:
+        specs, shapes, torch_rules = None, operands, False
+        dtype, device = options.dtype or "float64", "cpu"
+    else:
+        where = None if device is None else str(device)
+        specs, dtype = _describe("plan", operands, options.dtype, where, shapes=True)
+        shapes, device = tuple(spec.shape for spec in specs), specs[0].device
+        torch_rules = result_framework(operands) is TORCH
     network = native.network(equation, shapes, torch_rules)
     limit = options.memory_limit
     with listening(progress, "searching") as listener:
         steps = native.search(network, dtype, options.optimize, limit, search_seconds, listener)
 
     made = Plan.__new__(Plan)
-    settings = (dtype, specs[0].device, precision, limit, torch_rules)
-    made._start(_Recipe(equation, shapes, *settings, steps.path, steps.cuts), steps, specs)
-    made._planned_kernel()  # Whatever is wrong with the types or the device is refused now.
+    recipe = _Recipe(equation, shapes, dtype, device, precision, limit, torch_rules)
+    made._start(recipe, steps, specs)
+    if specs:
+        made._planned_kernel()
     return made
 
 

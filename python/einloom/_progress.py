@@ -12,12 +12,17 @@ Listener = Callable[[float], object]
 _WIDTH = 30
 
 
+def listening(
+    progress: bool | Listener, title: str
+) -> contextlib.AbstractContextManager[Listener | None]:
+    """What to tell of a job's progress, given a `progress` argument."""
+    if callable(progress):
+        return contextlib.nullcontext(progress)
+    return _bar(title) if progress else contextlib.nullcontext()
+
+
 @contextlib.contextmanager
-def listening(progress: bool | Listener, title: str) -> Iterator[Listener | None]:
-    """What to tell of a job's progress, given a `progress` argument. A short job draws nothing."""
-    if callable(progress) or not progress:
-        yield progress if callable(progress) else None
-        return
+def _bar(title: str) -> Iterator[Listener]:
     start = time.monotonic()
     shown = None
 

@@ -100,7 +100,7 @@ def _compute(what: Step, operands: Sequence[Any]) -> Any:
     # The same, in a third of the time that it takes to arrange.
     inputs = tuple([native.from_dlpack(to_dlpack(operand)) for operand in operands])
     kernel = _kernels.recall(what.equation, inputs, None, what.options)
-    kernel.require_memory()
+    kernel.require_memory_with_output()
     result = native.rent(kernel.output, CPU_STREAM)
     kernel.run(inputs, result, what.alpha, 0, CPU_STREAM)
     return from_dlpack(result.to_dlpack())

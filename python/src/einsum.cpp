@@ -192,7 +192,7 @@ class Kernel {
       return nb::borrow(out);
     }
     if (!call.beta.is_zero()) detail::fail("einsum: beta scales out, but there is no out");
-    executable_.require_memory();
+    executable_.require_memory_with_output();
     nb::object result = new_ndarray(executable_.output().dtype, executable_.output().layout);
     execute(call, operands, result, nb::none());
     return as_numpy_result(std::move(result));
@@ -278,7 +278,8 @@ void bind_einsum(nb::module_& module) {
                     std::string_view>())
       .def_prop_ro("output", [](const Kernel& self) { return self.executable().output(); })
       .def_prop_ro("peak_bytes", [](const Kernel& self) { return self.executable().peak_bytes(); })
-      .def("require_memory", [](const Kernel& self) { self.executable().require_memory(); })
+      .def("require_memory_with_output",
+           [](const Kernel& self) { self.executable().require_memory_with_output(); })
       .def("einsum", &Kernel::einsum, "operands"_a, "out"_a.none(), "alpha"_a.none(),
            "beta"_a.none())
       .def("run", &Kernel::run, "operands"_a, "out"_a, "alpha"_a.none(), "beta"_a.none(),
