@@ -5,6 +5,7 @@ target_sources(einloom_internal PRIVATE
   engines/row_access.cpp
   engines/row_formula.cpp
   engines/staging.cpp
+  engines/strips.cpp
   engines/tiling.cpp
   gett/blocking.cpp
   gett/box_tables.cpp

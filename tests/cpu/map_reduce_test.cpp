@@ -107,6 +107,30 @@ TEST_P(Engines, InterleavedChannels) {
   }
 }
 
+// Each size of element, with rows of D that do and do not line up, at each offset within a line.
+TEST_P(Engines, StreamedTranspositionsAtEveryAlignment) {
+  Random random(3);
+  int in_strips = 0;
+  for (int round = 0; round < 150; ++round) {
+    const DType dtype = one_of_each_size[round % 5];
+    const auto line = static_cast<std::int64_t>(64 / size_of(dtype));
+    const Extents extents{{'x', random.integer(4, 11) * line + random.pick({0, 0, 1, 5})},
+                          {'y', random.pick({17, 32, 70})},
+                          {'z', random.pick({2, 3})},
+                          {'u', random.pick({1, 1, 1, 3, 4, 20})}};
+    const char* equation = random.pick({"zxyu->zyxu", "xzyu->yzxu", "xyzu->yzxu", "xzyu->zyxu"});
+    Case problem = dense_case(Family::permutation, equation, extents, dtype);
+    if (problem.d.layout.size() > 60000) continue;
+    problem.d.layout =
+        Layout(problem.d.layout.shape(), problem.d.layout.strides(), random.integer(0, line));
+    problem.seed = round;
+    if (round % 7 == 0) problem.scale_a = 3;
+    in_strips += plan(problem, 1)->describe().find("strips") != std::string::npos;
+    ASSERT_EQ(check(problem, 2 * round + 1), "");
+  }
+  EXPECT_GT(in_strips, 30);
+}
+
 // A running f32 sum of these would be wrong in the second digit.
 TEST_P(Engines, LongSumsStayAccurateAlongAnyAxis) {
   constexpr std::int64_t terms = 3'000'000;

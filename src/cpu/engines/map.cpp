@@ -14,6 +14,7 @@
 #include "core/message.hpp"
 #include "cpu/engines/row_formula.hpp"
 #include "cpu/engines/staging.hpp"
+#include "cpu/engines/strips.hpp"
 #include "cpu/plan/rates.hpp"
 #include "cpu/runtime/threads.hpp"
 
@@ -21,7 +22,7 @@ namespace einloom::detail::cpu {
 namespace {
 
 /// Larger tiles give longer runs in memory, but they live on the stack, and in L2.
-constexpr std::int64_t largest_tile_bytes = 256 << 10;
+constexpr std::int64_t largest_tile_bytes = 192 << 10;
 /// Tiles are padded.
 constexpr std::int64_t staging_bytes = largest_tile_bytes * 5 / 4 + 4096;
 /// Out of cache, threads take several shares each, so that a slow one holds the others up less.
@@ -94,6 +95,13 @@ class MapLaunch final : public Launch {
         row_loops_.push_back({mode, 1, of(rows)});
     }
 
+    // Memory minds the order of reads more than that of writes.
+    const Role leader = inputs_[B].staging ? B : inputs_[C].staging ? C : A;
+    if (inputs_[leader].staging ||
+        (!problem.combine && memory_order(problem, A).size() == problem.modes.size())) {
+      std::ranges::sort(tile_loops_, {},
+                        [leader](const ModeLoop& loop) { return std::abs(loop.stride[leader]); });
+    }
     tiles_ = count_iterations(tile_loops_, tiling_.extent);
     threads_ = static_cast<int>(std::min<std::int64_t>(choice.threads, tiles_));
     prefetches_ = bytes > machine.l2_bytes * threads_;
@@ -102,6 +110,9 @@ class MapLaunch final : public Launch {
     shares_ = std::min(tiles_, threads_ * (in_cache || threads_ == 1 ? 1 : shares_per_thread));
     streams_ = choice.streams && row * formula_.size[D] >= 4 * line_bytes;
     is_one_row_ = row == count_elements(problem) && staged_bytes_ == 0;
+    const bool may_be_copy = !problem.combine && problem.unary[A] == Op::identity &&
+                             problem.dtype[A] == problem.dtype[D];
+    if (may_be_copy && !is_one_row_) strips_ = Strips::plan(problem, threads_, choice.streams);
 
     const double compute = cycles * count_elements(problem) / (rates::cycles_per_second * threads_);
     const double transfer = rates::transfer_seconds(bytes, bytes, threads_, machine);
@@ -111,6 +122,7 @@ class MapLaunch final : public Launch {
 
   void run(const Arguments& arguments) const override {
     if (is_one_row_) return run_one_row(arguments);
+    if (strips_ && run_strips(arguments)) return;
     parallel_items(shares_, threads_, [&](std::int64_t share, int) {
       const std::int64_t begin = share_begin(tiles_, shares_, share);
       const std::int64_t end = share_begin(tiles_, shares_, share + 1);
@@ -123,21 +135,8 @@ class MapLaunch final : public Launch {
   double estimated_seconds() const override { return seconds_; }
 
   std::string describe() const override {
-    std::string text = concat("map: ", tiles_, " x ", tiling_.tile_elements,
-                              " elements in rows of ", tiling_.row_inner * tiling_.row_step);
-    for (const Role role : {A, B, C, D}) {
-      if (role != D && inputs_[role].end == 0) continue;
-      const bool staged = role != D && inputs_[role].staging;
-      const RowAccess& access = formula_.access[role];
-      text += concat(", ", "ABCD"[role], staged ? " transposed" : "");
-      if (role == D && streams_ && access.is_dense()) {
-        text += " streamed";
-      } else if (!staged || !access.is_dense()) {
-        text += concat(staged ? " then " : " ", access.name());
-      }
-    }
-    return concat(text, "; ", formula_.table->name, ", ", threads_,
-                  threads_ == 1 ? " thread" : " threads");
+    return concat("map: ", strips_ ? strips_->describe() : describe_tiles(), "; ",
+                  formula_.table->name, ", ", threads_, threads_ == 1 ? " thread" : " threads");
   }
 
  private:
@@ -174,6 +173,23 @@ class MapLaunch final : public Launch {
     return RowAccess::cycles_per_element(tiling_.row_axes(strides), size, shuffles);
   }
 
+  std::string describe_tiles() const {
+    std::string text = concat(tiles_, " x ", tiling_.tile_elements, " elements in rows of ",
+                              tiling_.row_inner * tiling_.row_step);
+    for (const Role role : {A, B, C, D}) {
+      if (role != D && inputs_[role].end == 0) continue;
+      const bool staged = role != D && inputs_[role].staging;
+      const RowAccess& access = formula_.access[role];
+      text += concat(", ", "ABCD"[role], staged ? " transposed" : "");
+      if (role == D && streams_ && access.is_dense()) {
+        text += " streamed";
+      } else if (!staged || !access.is_dense()) {
+        text += concat(staged ? " then " : " ", access.name());
+      }
+    }
+    return text;
+  }
+
   static std::array<const std::byte*, 3> origins_of(const Arguments& arguments) {
     return {static_cast<const std::byte*>(arguments.a), static_cast<const std::byte*>(arguments.b),
             static_cast<const std::byte*>(arguments.c)};
@@ -187,6 +203,21 @@ class MapLaunch final : public Launch {
       if (evaluator.reads(role)) sources[role] = {origins[role], origins[role] + inputs_[role].end};
     }
     evaluator.run(sources, static_cast<std::byte*>(arguments.d), tiling_.tile_elements);
+  }
+
+  /// Does nothing, and says so, if the scalars make this more than a copy.
+  [[gnu::noinline]] bool run_strips(const Arguments& arguments) const {
+    const RowEvaluator evaluator(formula_, arguments, false);
+    const std::optional<const void*> factor = evaluator.copy_factor();
+    if (!factor) return false;
+    const std::int64_t tiles = strips_->tiles();
+    const std::int64_t shares = std::min(tiles, shares_);
+    parallel_items(shares, threads_, [&](std::int64_t share, int) {
+      strips_->run(*formula_.table->map, arguments.a, arguments.d,
+                   *factor != nullptr ? formula_.scale : nullptr, *factor,
+                   share_begin(tiles, shares, share), share_begin(tiles, shares, share + 1));
+    });
+    return true;
   }
 
   // Apart, so that only these launches have so large a frame.
@@ -218,8 +249,8 @@ class MapLaunch final : public Launch {
         sources[role] = {data, origins[role] + input.end, ahead};
         if (!input.staging) continue;
         std::byte* staged = buffer + input.staged_at;
-        input.staging->run(*formula_.table->map, data, prefetches_ ? data + ahead : nullptr,
-                           extents, staged);
+        input.staging->run(*formula_.table->map, data, sources[role].end,
+                           prefetches_ ? data + ahead : nullptr, extents, staged);
         sources[role] = {staged, staged + input.staging->bytes()};
       }
       run_rows(evaluator, sources, static_cast<std::byte*>(arguments.d) + here[D], extents);
@@ -249,6 +280,7 @@ class MapLaunch final : public Launch {
   Tiling tiling_;
   std::array<Input, 3> inputs_;
   std::int64_t staged_bytes_ = 0;
+  std::optional<Strips> strips_;
   std::vector<ModeLoop> tile_loops_;
   std::vector<ModeLoop> row_loops_;
   std::int64_t tiles_;

@@ -123,6 +123,8 @@ class ReduceLaunch final : public Launch {
     double elements = 1;
     for (const Mode& mode : problem.modes) elements *= mode.extent;
     const double bytes = footprint(problem, A) + footprint(problem, D);
+    streams_ = footprint(problem, D) > machine.l3_bytes / 4 &&
+               outputs_ * formula_.size[D] >= row_bytes / 4;
     const double compute = leaf_.cycles_per_element * elements / rates::cycles_per_second;
     const auto seconds_on = [&](int count) {
       const double transfer = rates::transfer_seconds(bytes, bytes, count, machine);
@@ -176,7 +178,7 @@ class ReduceLaunch final : public Launch {
         : launch_(launch),
           arguments_(arguments),
           cascade_(launch.combine_, launch.size_, launch.radix_),
-          evaluator_(launch.formula_, arguments, false) {}
+          evaluator_(launch.formula_, arguments, launch.streams_) {}
 
     /// Folds some of a block's leaves into a dense row of its kept modes.
     const std::byte* fold(const Cursor& block, std::int64_t begin, std::int64_t end) {
@@ -402,6 +404,7 @@ class ReduceLaunch final : public Launch {
   std::int64_t radix_ = 0;
   std::int64_t parts_ = 1;  // that a block's leaves are split into
   int threads_ = 1;
+  bool streams_ = false;
   double seconds_;
 };
 

@@ -85,10 +85,29 @@ void RowEvaluator::set(Factor& factor, const Scalar& scalar) const {
   });
 }
 
+std::optional<const void*> RowEvaluator::copy_factor() const {
+  if (formula_.dtype[A] != formula_.dtype[D]) return std::nullopt;
+  if (only_moves_) return nullptr;
+  const bool only_scales = formula_.combine == nullptr && !merges_ &&
+                           formula_.unary[A] == Op::identity &&
+                           formula_.dtype[A] == formula_.compute &&
+                           factors_[A].kind == Factor::other && factors_[D].kind == Factor::one;
+  if (only_scales) return factors_[A].value;
+  return std::nullopt;
+}
+
 const std::byte* RowEvaluator::fetch(Role role, const RowSource& source, std::byte* space,
                                      std::int64_t count) {
   const RowAccess& access = formula_.access[role];
-  if (access.is_dense()) return source.data;
+  if (access.is_dense()) {
+    // The processor looks after rows that follow each other, and streaming after its own.
+    const std::int64_t bytes = count * formula_.size[role];
+    if (source.ahead != 0 && source.ahead != bytes && !(only_moves_ && streams_)) {
+      for (std::int64_t at = 0; at < bytes; at += line_bytes)
+        __builtin_prefetch(source.data + source.ahead + at);
+    }
+    return source.data;
+  }
   access.read(kernels_, source.data, source.end, source.ahead, space, count);
   return space;
 }

@@ -10,6 +10,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "cpu/engines/row_access.hpp"
 #include "cpu/kernels/table.hpp"
@@ -68,6 +69,10 @@ class RowEvaluator {
 
   /// An input that is absent, or whose scalar is 0, is not read and may be null.
   bool reads(Role role) const { return factors_[role].kind != Factor::zero; }
+
+  /// If D is just a multiple of A, of the same type: the factor for `RowFormula::scale`, which is
+  /// null if it is 1.
+  std::optional<const void*> copy_factor() const;
 
   void run(const std::array<RowSource, 3>& inputs, std::byte* out, std::int64_t count);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 
 namespace einloom::detail::cpu {
 namespace {
@@ -17,49 +18,39 @@ constexpr double cycles_per_call = 30;
 /// Fetching a line again from L2 or beyond, because a row used only part of it.
 constexpr double cycles_per_refetch = 4;
 
-bool has(const ModeOrder& modes, int mode) { return std::ranges::find(modes, mode) != modes.end(); }
-
 /// What it costs to read rows straight from the input.
 double direct_cycles(const Tiling& tiling, const ModeOrder& order, const PerMode& strides,
                      std::int64_t size, bool shuffles) {
-  std::int64_t run_bytes = size;
+  // The row touches `clusters` stretches of memory, of `span` bytes each, and wants `used` of them.
+  double clusters = 1;
+  double span = size;
+  double used = size;
   for (const int mode : order) {
-    if (mode > tiling.row_mode) break;
-    run_bytes *= mode == tiling.row_mode ? tiling.row_step : tiling.tile[mode];
+    if (mode > tiling.row_mode) continue;
+    const std::int64_t count = mode == tiling.row_mode ? tiling.row_step : tiling.tile[mode];
+    used *= count;
+    if (std::abs(strides[mode]) < span + line_bytes) {
+      span += (count - 1) * std::abs(strides[mode]);
+    } else {
+      clusters *= count;
+    }
   }
   const bool fits_l1 = tiling.tile_elements * size <= 4096;
-  const bool refetches = run_bytes <= longest_unit_bytes && !fits_l1;
+  const double wasted_lines =
+      fits_l1 ? 0 : (clusters * (span + line_bytes - size) - used) / line_bytes;
   return RowAccess::cycles_per_element(tiling.row_axes(strides), size, shuffles) +
-         (refetches ? 2 * cycles_per_refetch * size / (run_bytes + size) : 0);
+         cycles_per_refetch * wasted_lines / (tiling.row_inner * tiling.row_step);
 }
 
 }  // namespace
 
-void Staging::Side::add(int mode, const Tiling& tiling) {
-  modes.push_back(mode);
-  count *= tiling.tile[mode];
-}
-
-void Staging::Side::tabulate(const Tiling& tiling, const PerMode& strides) {
-  std::vector<Axis> axes(modes.size());
-  std::ranges::transform(modes, axes.begin(),
-                         [&](int mode) { return Axis{tiling.tile[mode], strides[mode]}; });
-  offsets = offsets_of(axes);
-}
-
-std::int64_t Staging::Side::count_within(const PerMode& extents) const {
-  std::int64_t within = 1;
-  for (const int mode : modes) within *= extents[mode];
-  return within;
-}
-
 void Staging::arrange(const Tiling& tiling, std::int64_t size, const KernelTable& kernels) {
   x_ = {};
   for (int mode = unit_modes_; mode < tiling.modes; ++mode) {
-    if (has(y_.modes, mode)) {
+    if (contains(y_.modes, mode)) {
       if (x_.count * unit_bytes_ >= ample_x_bytes) break;
     } else if (tiling.tile[mode] > 1) {
-      x_.add(mode, tiling);
+      x_.add(mode, tiling.tile);
       if (tiling.is_split(mode)) break;
     }
   }
@@ -74,7 +65,7 @@ void Staging::arrange(const Tiling& tiling, std::int64_t size, const KernelTable
   bytes_ = std::max<std::int64_t>(bytes_, kernels.vector_bytes);
   bool padded = false;
   for (int mode = unit_modes_; mode < tiling.modes; ++mode) {
-    if (has(x_.modes, mode)) continue;
+    if (contains(x_.modes, mode)) continue;
     // Rows a power of two apart would compete for a few sets of the cache.
     if (!padded && mode > tiling.row_mode && bytes_ % (4 * line_bytes) == 0) {
       bytes_ += line_bytes;
@@ -88,7 +79,7 @@ void Staging::arrange(const Tiling& tiling, std::int64_t size, const KernelTable
   if (unit_bytes_ <= window_bytes && std::has_single_bit<std::uint64_t>(unit_bytes_)) {
     const std::int64_t block_x = kernels.vector_bytes / unit_bytes_;
     const std::int64_t block_y = window_bytes / unit_bytes_;
-    const double per_row = (unit_bytes_ <= 2 ? 1.5 : 1.0) + (y_.count < block_y ? 2 : 0);
+    const double per_row = (unit_bytes_ <= 2 ? 1.5 : 1.0) + (y_.count < block_y ? 1 : 0);
     cycles = per_row * round_up(x_.count, block_x) * ceil_div(y_.count, block_y);
   }
   const std::int64_t elements = x_.count * y_.count * unit_bytes_ / size;
@@ -117,7 +108,7 @@ std::optional<Staging> Staging::plan(const Problem& problem, Role role, const Ti
   for (const int mode : order) {
     if (mode < trial.unit_modes_) continue;
     if (source[mode] != trial.unit_bytes_ * trial.y_.count || tiling.tile[mode] == 1) break;
-    trial.y_.add(mode, tiling);
+    trial.y_.add(mode, tiling.tile);
     trial.arrange(tiling, size, kernels);
     // Memory prefers long runs, which the count of cycles does not see.
     const double cycles = trial.cycles_per_element_ +
@@ -130,11 +121,11 @@ std::optional<Staging> Staging::plan(const Problem& problem, Role role, const Ti
   }
   if (!best) return best;
 
-  best->x_.tabulate(tiling, source);
-  best->y_.tabulate(tiling, best->strides_);
+  best->x_.tabulate(tiling.tile, source);
+  best->y_.tabulate(tiling.tile, best->strides_);
   const auto add_if_left = [&](int mode) {
     if (mode < best->unit_modes_ || tiling.tile[mode] == 1) return;
-    if (has(best->x_.modes, mode) || has(best->y_.modes, mode)) return;
+    if (contains(best->x_.modes, mode) || contains(best->y_.modes, mode)) return;
     best->rest_.push_back({mode, 1, {source[mode], 0, 0, best->strides_[mode]}});
   };
   for (int mode = 0; mode < tiling.modes; ++mode) {
@@ -144,9 +135,10 @@ std::optional<Staging> Staging::plan(const Problem& problem, Role role, const Ti
   return best;
 }
 
-void Staging::run(const MapKernels& kernels, const std::byte* tile, const std::byte* next_tile,
-                  const PerMode& extents, std::byte* buffer) const {
+void Staging::run(const MapKernels& kernels, const std::byte* tile, const std::byte* end,
+                  const std::byte* next_tile, const PerMode& extents, std::byte* buffer) const {
   Transposition step{.size = unit_bytes_,
+                     .in_end = end,
                      .in_rows = x_.offsets.data(),
                      .x_count = x_.count_within(extents),
                      .out_rows = y_.offsets.data(),

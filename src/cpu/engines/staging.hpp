@@ -35,22 +35,12 @@ class Staging {
   /// Includes reading the rows from the buffer.
   double cycles_per_element() const { return cycles_per_element_; }
 
-  /// `extents` are this tile's. `next_tile` is for prefetching, and null to do without.
-  void run(const MapKernels& kernels, const std::byte* tile, const std::byte* next_tile,
-           const PerMode& extents, std::byte* buffer) const;
+  /// `extents` are this tile's, and `end` the input's. `next_tile` is for prefetching, and null to
+  /// do without.
+  void run(const MapKernels& kernels, const std::byte* tile, const std::byte* end,
+           const std::byte* next_tile, const PerMode& extents, std::byte* buffer) const;
 
  private:
-  /// Only the last mode of a side may be cut short by the edge of the tensor.
-  struct Side {
-    ModeOrder modes;
-    std::int64_t count = 1;
-    std::vector<std::int64_t> offsets;
-
-    void add(int mode, const Tiling& tiling);
-    void tabulate(const Tiling& tiling, const PerMode& strides);
-    std::int64_t count_within(const PerMode& extents) const;
-  };
-
   /// Lays the buffer out around the unit and Y, and prices the result.
   void arrange(const Tiling& tiling, std::int64_t size, const KernelTable& kernels);
 

@@ -71,6 +71,28 @@ void grow_tile(const Problem& problem, std::int64_t most_elements, Tiling& tilin
 
 }  // namespace
 
+bool contains(const ModeOrder& modes, int mode) {
+  return std::ranges::find(modes, mode) != modes.end();
+}
+
+void Side::add(int mode, const PerMode& tile) {
+  modes.push_back(mode);
+  count *= tile[mode];
+}
+
+void Side::tabulate(const PerMode& tile, const PerMode& strides) {
+  std::vector<Axis> axes(modes.size());
+  std::ranges::transform(modes, axes.begin(),
+                         [&](int mode) { return Axis{tile[mode], strides[mode]}; });
+  offsets = offsets_of(axes);
+}
+
+std::int64_t Side::count_within(const PerMode& extents) const {
+  std::int64_t within = 1;
+  for (const int mode : modes) within *= extents[mode];
+  return within;
+}
+
 ModeOrder memory_order(const Problem& problem, Role role) {
   ModeOrder order;
   order.reserve(problem.modes.size());

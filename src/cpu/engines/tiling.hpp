@@ -16,6 +16,20 @@ namespace einloom::detail::cpu {
 /// Numbers of modes, innermost first.
 using ModeOrder = std::vector<int>;
 
+bool contains(const ModeOrder& modes, int mode);
+
+/// The modes that make up one side of a transposition. Only the last may be cut short by the edge
+/// of the tensor, so that what is left is the start of the table.
+struct Side {
+  void add(int mode, const PerMode& tile);
+  void tabulate(const PerMode& tile, const PerMode& strides);
+  std::int64_t count_within(const PerMode& extents) const;
+
+  ModeOrder modes;
+  std::int64_t count = 1;
+  std::vector<std::int64_t> offsets;
+};
+
 /// The modes that an operand moves along, by the size of its stride.
 ModeOrder memory_order(const Problem& problem, Role role);
 

@@ -7,7 +7,9 @@ set(kernel_sources
   moves.cpp
   multiply.cpp
   pack.cpp
+  strips.cpp
   table.cpp
+  transpose.cpp
   unary.cpp
 )
 

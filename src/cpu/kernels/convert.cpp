@@ -1,7 +1,7 @@
 // Conversion between any two element types. Pairs of integers and floats have a loop each; the
 // small floats go by way of f32, and complex numbers a part at a time.
 
-#include "cpu/kernels/lanewise.hpp"
+#include "cpu/kernels/bytes.hpp"
 #include "cpu/kernels/rows.hpp"
 
 namespace einloom::detail::cpu::EINLOOM_TABLE {

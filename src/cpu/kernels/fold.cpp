@@ -7,7 +7,7 @@ namespace einloom::detail::cpu::EINLOOM_TABLE {
 namespace {
 
 /// How far ahead of a sequential read to prefetch: about the memory's latency times its speed.
-constexpr std::int64_t prefetch_distance = 2048;
+constexpr std::int64_t prefetch_distance = 1024;
 
 /// A vector of which only the first `count` lanes matter. A whole load is the fastest, if allowed.
 template <class V>
@@ -115,6 +115,10 @@ class Along {
  public:
   static void run(const Fold& fold) {
     const std::int64_t bytes = fold.depth * static_cast<int>(sizeof(T));
+    if constexpr (sizeof(T) >= 4) {
+      if (fold.depth == 3 && bytes == fold.outer_stride)
+        return fold_triples(fold.in, fold.out, fold.outer);
+    }
     const bool is_halvable = bytes <= window_bytes && bytes == fold.outer_stride &&
                              fold.depth > 1 && (fold.depth & (fold.depth - 1)) == 0;
     alignas(line_bytes) std::byte windows[batch * window_bytes];
@@ -134,6 +138,42 @@ class Along {
   }
 
  private:
+  // Three vectors hold the `Which`-th terms of a vector's worth of triples, each in a different
+  // lane.
+  template <int Which, int Source>
+  static constexpr int pick_term(int i) {
+    return (Source * lanes<T> + i) % 3 == Which ? lanes<T> + i : i;
+  }
+  template <int Which>
+  static constexpr int pick_in_order(int i) {
+    return (3 * i + Which) % lanes<T>;
+  }
+  template <int Which>
+  EINLOOM_HOT static V terms(V first, V second, V third) {
+    const V blended =
+        shuffle<pick_term<Which, 2>>(shuffle<pick_term<Which, 1>>(first, second), third);
+    return shuffle<pick_in_order<Which>>(blended, blended);
+  }
+
+  /// Points and pixels make rows of three common enough for a loop of their own.
+  static void fold_triples(const std::byte* in, std::byte* out, std::int64_t count) {
+    std::byte padded[4 * vector_bytes];
+    for (; count > 0; count -= lanes<T>, in += 3 * vector_bytes, out += vector_bytes) {
+      if (count < lanes<T>) {
+        __builtin_memset(padded, 0, sizeof padded);
+        copy_short<2 * vector_bytes>(padded, in, 3 * count * sizeof(T));
+        in = padded;
+      }
+      prefetch(in + prefetch_distance);
+      prefetch(in + prefetch_distance + line_bytes);
+      const V a = load<V>(in);
+      const V b = load<V>(in + vector_bytes);
+      const V c = load<V>(in + 2 * vector_bytes);
+      store(out, Operator::apply(Operator::apply(terms<0>(a, b, c), terms<1>(a, b, c)),
+                                 terms<2>(a, b, c)));
+    }
+  }
+
   /// out[i] = in[2 i] op in[2 i + 1]. May write on to the end of a vector.
   [[gnu::noinline]] static void halve(const std::byte* in, std::byte* out, std::int64_t count) {
     const auto pairs = [](V low, V high) EINLOOM_HOT_LAMBDA {
@@ -159,23 +199,17 @@ class Along {
     }
   }
 
-  template <class Wide, int... I>
-  EINLOOM_HOT static auto lanes_before(int count, std::integer_sequence<int, I...> /*lanes*/) {
-    return Wide{static_cast<T>(I)...} < static_cast<T>(count);
-  }
-
   static void fold_to_windows(const Fold& fold, const std::byte* in, std::int64_t rows,
                               std::byte* out) {
     const std::int64_t stride = fold.outer_stride;
     const std::byte* const in_end = fold.in_end;
     const std::int64_t body = fold.depth / lanes<T> * vector_bytes;
     const int tail = static_cast<int>(fold.depth % lanes<T>);
-    const auto mask = lanes_before<V>(tail, std::make_integer_sequence<int, lanes<T>>{});
+    const auto mask = lane_numbers<V>() < static_cast<T>(tail);
     const V identity = broadcast<V>(Operator::identity);
 
     if (fold.depth <= window_lanes && (rows - 1) * stride + window_bytes <= in_end - in) {
-      const auto wanted =
-          lanes_before<Window>(fold.depth, std::make_integer_sequence<int, window_lanes>{});
+      const auto wanted = lane_numbers<Window>() < static_cast<T>(fold.depth);
       for (; rows > 0; --rows, in += stride, out += window_bytes) {
         prefetch(in + prefetch_distance);
         store(out, wanted ? load<Window>(in) : broadcast<Window>(Operator::identity));

@@ -12,18 +12,6 @@
 
 namespace einloom::detail::cpu::EINLOOM_TABLE {
 
-/// Calls `f.operator()<size>()` for an element's size.
-template <class F>
-EINLOOM_HOT void with_size(std::int64_t size, F f) {
-  switch (size) {
-    case 1: return f.template operator()<1>();
-    case 2: return f.template operator()<2>();
-    case 4: return f.template operator()<4>();
-    case 8: return f.template operator()<8>();
-    default: return f.template operator()<16>();
-  }
-}
-
 /// out[i] = f(in[i]...), a vector at a time. `out` may be one of `in`.
 template <class T, class F, class... In>
 EINLOOM_HOT void for_lanes(void* out, std::int64_t count, F f, const In*... in) {

@@ -42,6 +42,7 @@ struct RowShuffle {
 struct Transposition {
   std::int64_t size;  ///< of what moves as one: any number of bytes
   const std::byte* in;
+  const std::byte* in_end;  ///< anything from `in` up to here may be read
   const std::int64_t* in_rows;
   std::int64_t x_count;
   /// Rows of fewer than `vector_bytes` are filled up to that with junk.
@@ -68,6 +69,47 @@ using BinaryKernel = void (*)(const void* x, const void* y, void* out, std::int6
 using ScaleKernel = void (*)(const void* factor, const void* in, void* out, std::int64_t count);
 using FoldKernel = void (*)(const Fold& fold);
 
+/// out[out_rows[y] + x * size] = in[in_rows[x] + the offset of y in its chunk], a strip of x at a
+/// time.
+struct StripMove {
+  /// Memory takes scattered writes of this length at full speed, whatever their stride.
+  static constexpr std::int64_t burst_bytes = 256;
+  static constexpr std::int64_t chunk_bytes = line_bytes;
+  static constexpr std::int16_t unlinked = INT16_MAX;
+
+  /// Values of y that are adjacent in the input: `chunk_bytes` at most, or one. Those of a size
+  /// that is transposed in registers end a run of at least a window.
+  struct Chunk {
+    std::int64_t offset;
+    std::int32_t first;
+    std::int32_t count;
+  };
+  /// The values of y whose rows of output touch this one's. `before` is less and `after` greater.
+  struct Links {
+    std::int16_t before;
+    std::int16_t after;
+  };
+
+  std::int64_t size;
+  const std::byte* in;
+  const std::byte* next_in;  ///< the following call's, to prefetch
+  const std::int64_t* in_rows;
+  std::int64_t x_count;
+  std::byte* out;
+  const std::int64_t* out_rows;
+  std::int64_t y_count;
+  const Chunk* chunks;
+  std::int64_t chunk_count;
+  const Links* links;  ///< null for ordinary stores, else they bypass the caches
+  bool rows_align;     ///< whether `out_rows` are all multiples of a line
+  std::byte* scratch;  ///< aligned to a line
+  /// For each y: two lines, and the fewest whole lines that hold a burst of whole elements.
+  std::int64_t scratch_pitch;
+  ScaleKernel scale;  ///< may be null
+  const void* factor;
+  std::int64_t elements_per_unit;
+};
+
 struct MapKernels {
   /// `ahead`, unless 0, is how far from `in` the next row begins, for prefetching.
   void (*gather)(const RowPattern& pattern, const std::byte* in, std::int64_t ahead, std::byte* out,
@@ -78,6 +120,7 @@ struct MapKernels {
   void (*shuffle)(const RowShuffle& shuffle, const std::byte* in, std::byte* out,
                   std::int64_t windows);
   void (*transpose)(const Transposition& transposition);
+  void (*move_strips)(const StripMove& move);
   /// Copies past the caches. Other threads see the result only after `fence`.
   void (*stream)(const std::byte* in, std::int64_t ahead, std::byte* out, std::int64_t bytes);
   void (*fence)();

@@ -21,6 +21,7 @@ void shuffle_row(const RowShuffle& shuffle, const std::byte* in, std::byte* out,
 void stream_row(const std::byte* in, std::int64_t ahead, std::byte* out, std::int64_t bytes);
 void fence_streams();
 void transpose_tile(const Transposition& tile);
+void move_strips(const StripMove& move);
 
 BinaryKernel binary_kernel(Op op, DType type);
 ScaleKernel scale_kernel(DType type);

@@ -13,6 +13,7 @@ constexpr MapKernels map_kernels{
     .scatter = scatter_row,
     .shuffle = has_byte_shuffle ? shuffle_row : nullptr,
     .transpose = transpose_tile,
+    .move_strips = move_strips,
     .stream = stream_row,
     .fence = fence_streams,
     .binary = binary_kernel,

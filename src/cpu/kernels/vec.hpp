@@ -207,6 +207,17 @@ EINLOOM_HOT V fma(V a, V b, V c) {
 
 // Moving lanes.
 
+template <class V, int... I>
+EINLOOM_HOT V lane_numbers(std::integer_sequence<int, I...> /*lanes*/) {
+  return V{static_cast<Lane<V>>(I)...};
+}
+
+/// 0, 1, 2, ...
+template <class V>
+EINLOOM_HOT V lane_numbers() {
+  return lane_numbers<V>(std::make_integer_sequence<int, lanes_of<V>>{});
+}
+
 template <int Lanes, auto Pick, class V, int... I>
 EINLOOM_HOT auto shuffle_by(V a, V b, std::integer_sequence<int, I...> /*lanes*/) {
   return __builtin_shufflevector(a, b, std::integral_constant<int, Pick(I)>::value...);

@@ -1,0 +1,133 @@
+// The thread pool and the description of the machine.
+
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cfenv>
+#include <chrono>
+#include <cstdlib>
+#include <stdexcept>
+#include <thread>
+
+#include "cpu/runtime/machine.hpp"
+#include "cpu/runtime/processors.hpp"
+#include "cpu/runtime/threads.hpp"
+
+namespace einloom::detail::cpu {
+namespace {
+
+bool runs_each_task_once(int tasks) {
+  std::vector<int> runs(tasks);
+  parallel(tasks, [&](int task) { ++runs[task]; });
+  return std::ranges::count(runs, 1) == tasks;
+}
+
+/// Runs `f` on a worker, which task 0 makes sure of by holding the caller up meanwhile.
+template <class F>
+bool on_a_worker(F f) {
+  const int before = num_threads();
+  set_num_threads(2);
+  const auto caller = std::this_thread::get_id();
+  std::atomic<bool> done = false;
+  bool was_worker = false;
+  parallel(2, [&](int task) {
+    for (int i = 0; task == 0 && !done && i < 30000; ++i) usleep(1000);
+    if (task == 0) return;
+    was_worker = std::this_thread::get_id() != caller;
+    f();
+    done = true;
+  });
+  set_num_threads(before);
+  return was_worker;
+}
+
+TEST(Threads, EachTaskRunsOnce) {
+  for (int round = 0; round < 2000; ++round) ASSERT_TRUE(runs_each_task_once(round % 9));
+}
+
+TEST(Threads, ItemsOfOneThreadNeverOverlap) {
+  std::vector<std::int64_t> sums(3);
+  parallel_items(10000, 3, [&](std::int64_t item, int thread) { sums[thread] += item; });
+  EXPECT_EQ(sums[0] + sums[1] + sums[2], 10000 * 9999 / 2);
+}
+
+TEST(Threads, SleepingWorkersWake) {
+  EXPECT_TRUE(on_a_worker([] {}));
+  usleep(20000);
+  EXPECT_TRUE(on_a_worker([] {}));
+}
+
+TEST(Threads, NestedAndConcurrentCallersFinish) {
+  std::atomic<int> complete = 0;
+  {
+    std::vector<std::jthread> callers(8);
+    for (auto& caller : callers) {
+      caller = std::jthread([&] {
+        for (int i = 0; i < 100; ++i) parallel(3, [&](int) { complete += runs_each_task_once(4); });
+      });
+    }
+  }
+  EXPECT_EQ(complete, 8 * 100 * 3);
+}
+
+TEST(Threads, AnExceptionReachesTheCallerAndThePoolGoesOn) {
+  const auto fail = [](int task) {
+    if (task == 2) throw std::range_error("task");
+  };
+  EXPECT_THROW(parallel(4, fail), std::range_error);
+  EXPECT_TRUE(on_a_worker([] {}));
+}
+
+TEST(Threads, WorkersRoundAsTheCallerDoes) {
+  ASSERT_TRUE(on_a_worker([] {}));
+  volatile float tiny = 1e-20F;
+  float sum = 0;
+  std::fesetround(FE_UPWARD);
+  EXPECT_TRUE(on_a_worker([&] { sum = 1 + tiny; }));
+  std::fesetround(FE_TONEAREST);
+  EXPECT_GT(sum, 1);
+}
+
+TEST(Threads, AForkedChildGetsWorkersOfItsOwn) {
+#if defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "ThreadSanitizer cannot start threads after a fork";
+#endif
+  ASSERT_TRUE(on_a_worker([] {}));
+  const pid_t child = fork();
+  if (child == 0) _exit(on_a_worker([] {}) && runs_each_task_once(5) ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_TRUE(runs_each_task_once(5));
+}
+
+TEST(Threads, TheDefaultCountFollowsTheEnvironment) {
+  num_threads();  // settled before the environment changes
+  setenv("EINLOOM_NUM_THREADS", "5", 1);
+  setenv("OMP_NUM_THREADS", "3,2", 1);
+  EXPECT_EQ(default_thread_count(), 5);
+  setenv("EINLOOM_NUM_THREADS", "many", 1);
+  EXPECT_EQ(default_thread_count(), 3);
+  unsetenv("EINLOOM_NUM_THREADS");
+  unsetenv("OMP_NUM_THREADS");
+  EXPECT_EQ(default_thread_count(), usable_processors());
+}
+
+TEST(Threads, ABadCountIsRefused) {
+  const int before = num_threads();
+  EXPECT_THROW(set_num_threads(0), std::invalid_argument);
+  EXPECT_THROW(set_num_threads(max_threads + 1), std::invalid_argument);
+  EXPECT_EQ(num_threads(), before);
+}
+
+TEST(Machine, TheChosenTableIsOneThatCanRun) {
+  const Machine& machine = this_machine();
+  EXPECT_EQ(std::ranges::count(runnable_machines(), machine.kernels, &Machine::kernels), 1);
+  EXPECT_EQ(machine.vector_bytes, machine.kernels->vector_bytes);
+  EXPECT_LT(machine.l1_bytes, machine.l2_bytes);
+}
+
+}  // namespace
+}  // namespace einloom::detail::cpu
