@@ -214,12 +214,11 @@ def _ranges(slices: Any, count: int) -> list[range]:
 
 
 def _is_shape(operand: Any) -> bool:
-    return (
-        type(operand) is tuple
-        or (isinstance(operand, (tuple, list))
+    return type(operand) is tuple or (
+        isinstance(operand, (tuple, list))
         and all(
             hasattr(entry, "__index__") and not getattr(entry, "shape", ()) for entry in operand
-        ))
+        )
     )
 
 

@@ -169,7 +169,7 @@ std::optional<Ndarray> inspect_ndarray(nb::handle object) {
                       .shape = PyArray_DIMS(array),
                       .byte_strides = PyArray_STRIDES(array),
                       .log2_element_size = std::countr_zero(size),
-                      .is_writable = PyArray_ISWRITEABLE(array)};
+                      .is_writable = PyArray_ISWRITEABLE(array) != 0};
   for (int axis = 0; axis < found.rank; ++axis) {
     if (found.shape[axis] > 1 && (found.byte_strides[axis] & (size - 1)) != 0) return std::nullopt;
   }
