@@ -55,7 +55,7 @@ class EINLOOM_API FileError : public std::runtime_error {
 /// There is not enough memory. Python sees `MemoryError`.
 class EINLOOM_API OutOfMemory : public std::bad_alloc {
  public:
-  explicit OutOfMemory(const std::string& message) : message_(message) {}
+  explicit OutOfMemory(const std::string& message) : message_(message) {}  // NOLINT(*-missing)
   const char* what() const noexcept override { return message_.what(); }
 
  private:
