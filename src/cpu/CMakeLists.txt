@@ -2,6 +2,7 @@ target_sources(einloom_internal PRIVATE
   engines/folding.cpp
   engines/map.cpp
   engines/reduce.cpp
+  engines/relay.cpp
   engines/row_access.cpp
   engines/row_formula.cpp
   engines/staging.cpp
@@ -10,6 +11,7 @@ target_sources(einloom_internal PRIVATE
   gett/blocking.cpp
   gett/box_tables.cpp
   gett/candidates.cpp
+  gett/conversion.cpp
   gett/cost.cpp
   gett/engine.cpp
   gett/planner.cpp

@@ -1,4 +1,4 @@
-einloom_add_test(gett_test gett_test.cpp)
+einloom_add_test(gett_test gett_test.cpp matrix_unit_test.cpp)
 einloom_add_test(map_reduce_test map_reduce_test.cpp row_kernels_test.cpp runtime_test.cpp)
 
 get_property(tables GLOBAL PROPERTY EINLOOM_BUILT_TABLES)

@@ -9,7 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "cpu/engines/relay.hpp"
 #include "cpu/gett/planner.hpp"
+#include "cpu/plan/plan.hpp"
 #include "support/check_planner.hpp"
 
 namespace einloom::test {
@@ -32,8 +34,7 @@ class Gett : public testing::TestWithParam<Machine> {
  protected:
   static std::string check(const Case& problem, const Machine& machine, const Target& target) {
     const auto planner = [&](const detail::Problem& step, const Target& given) {
-      if (!step.combine || !step.fold) return std::vector<detail::LaunchPtr>();
-      return detail::cpu::gett::plan(step, given, machine);
+      return detail::cpu::plan(step, given, machine);
     };
     return check_planner(planner, problem, target);
   }
@@ -93,6 +94,31 @@ TEST_P(Gett, LongSumsAreSplitAndTakenInParts) {
                       {.threads = threads, .search = Search::tuning}),
                 "");
     }
+  }
+}
+
+TEST_P(Gett, NarrowIntegersWrapBeforeTheyBecomeBooleans) {
+  // One sum in 256 wraps to zero.
+  Case problem =
+      dense_case(Family::contraction, "ik,kj->ij", {{'i', 60}, {'j', 60}, {'k', 3}}, DType::u8);
+  problem.d.dtype = problem.c->dtype = DType::boolean;
+  EXPECT_EQ(check(problem, GetParam(), {.search = Search::tuning}), "");
+}
+
+TEST_P(Gett, RelayWritesAcrossTheGrainInRaggedParts) {
+  const Machine machine = with_tiny_caches(GetParam());
+  for (const DType dtype : {DType::f32, DType::c128, DType::f16}) {
+    Case problem = dense_case(Family::contraction, "akb,ck->cba",
+                              {{'a', 67}, {'b', 71}, {'c', 5}, {'k', 3}}, dtype);
+    problem.scale_s = 2;
+    problem.scale_c = 3;
+    problem.in_place = dtype == DType::f32;
+    const auto relay_only = [&](const detail::Problem& step, const Target& target) {
+      const detail::LaunchPtr relay = detail::cpu::plan_relay(step, target, machine);
+      EXPECT_NE(relay, nullptr);
+      return std::vector(relay == nullptr ? 0 : 1, relay);
+    };
+    EXPECT_EQ(check_planner(relay_only, problem, {.threads = 2}), "");
   }
 }
 

@@ -24,6 +24,8 @@ constexpr double l1_share_of_broadcast_columns = 0.25;
 constexpr double l1_share_of_vector_columns = 0.5;
 constexpr double l2_share_of_resident_box = 0.4;
 constexpr double l2_share_of_passing_box = 0.2;
+// A panel of bf16 pieces is too large for L1. This gives a sum of 512 steps with 2 MiB of L2.
+constexpr double l2_share_of_split_panel = 3.0 / 64;
 // An input counts as passing if the other one's own extent is no more than this.
 constexpr std::int64_t little_reuse = 128;
 // Each thread's boxes in L3 are at most this large, and all threads' together at most the second.
@@ -35,11 +37,13 @@ constexpr double out_weight = 2;
 // the cost of a step between small matrices, up to this share of a passing box.
 constexpr double batch_lines = 2;
 constexpr double batch_share_of_box = 0.25;
-// With less arithmetic than this on each element there is nothing to hide a prefetch behind.
-constexpr std::int64_t reuse_worth_prefetching = 4;
-constexpr double far_bytes = 2;
+// Operands this many times larger than L2 are prefetched, if a box takes at most this share of it.
+constexpr double far_multiple_of_l2 = 2;
 constexpr double l2_share_of_prefetched_box = 0.5;
-constexpr double list_out = 1;
+// With no more arithmetic than this on each element there is nothing to hide a prefetch behind.
+constexpr std::int64_t reuse_worth_prefetching = 4;
+// A run of memory this long is a stream to the hardware prefetcher. The part of out that several
+// streams are summed into takes this share of L1.
 constexpr std::int64_t stream_bytes = 512;
 constexpr double l1_share_of_streamed_out = 0.5;
 // Rows of memory that one tile may walk along at once before the hardware prefetcher loses them.
@@ -56,7 +60,8 @@ bool streams_left(const Scheme& scheme, const Machine& machine) {
     return false;
   }
   const std::int64_t run = contiguous_run(scheme.group(scheme.lanes.group), left);
-  return scheme.extent(columns) <= scheme.tile().columns && run * scheme.element_bytes >= stream_bytes;
+  return scheme.extent(columns) <= scheme.tile().columns &&
+         run * scheme.element_bytes >= stream_bytes;
 }
 
 std::int64_t at_least_one(double count) {
@@ -100,9 +105,12 @@ class Blocker {
   }
 
   void choose_boxes() {
-    const double element = static_cast<double>(scheme_.element_bytes);
+    const double element = scheme_.element_bytes * std::max(1.0, scheme_.pieces / 2.0);
     // A streamed box is never whole in any cache: only its part of out must stay near.
-    const double passing = streams_left(scheme_, machine_) ? most_streams * l1_share_of_streamed_out * machine_.l1_bytes / element : l2_share_of_passing_box * machine_.l2_bytes / element;
+    const double passing =
+        streams_left(scheme_, machine_)
+            ? most_streams * l1_share_of_streamed_out * machine_.l1_bytes / element
+            : l2_share_of_passing_box * machine_.l2_bytes / element;
     const double resident = l2_share_of_resident_box * machine_.l2_bytes / element;
     const double outer = outer_bytes() / element;
 
@@ -164,6 +172,7 @@ class Blocker {
     } else if (std::ranges::find(axis.stride, 1) != axis.stride.end()) {
       unit = 16 / scheme_.element_bytes;  // what packing transposes at once
     }
+    if (scheme_.count(depth) == 1 && axis.group == depth && scheme_.pieces != 0) unit = panel_size;
     if (scheme_.count(axis.group) == 1 && (axis.group == rows || axis.group == columns)) {
       const std::int64_t tile = axis.group == rows
                                     ? scheme_.tile().rows * (&axis == last_lane ? unit : 1)
@@ -262,22 +271,24 @@ void deal_to_threads(Scheme& scheme, double outer_bytes) {
   if (steps > long_sum_boxes) scheme.part_boxes = at_least_one(std::sqrt(steps));
 }
 
+// The hardware keeps up with a few long runs that are read steadily. It needs help where reads
+// come in bursts between stretches of arithmetic, and where tiles cut across the order of memory.
 void choose_prefetching(Scheme& scheme, const Machine& machine) {
-  for (const Side side : matrices) {
+  const auto is_far = [&](Side side) {
+    return scheme.bytes(side) > far_multiple_of_l2 * machine.l2_bytes;
+  };
+  for (const Side side : {left, right}) {
     Route& route = scheme.route[side];
     double box = static_cast<double>(size_of(route.dtype));
     for (const Axis& axis : scheme.axes) box *= has(side, axis.group) ? axis.box : 1;
-    const bool is_far = scheme.bytes(side) > far_bytes * machine.l2_bytes;
-    // The hardware keeps up with a few long runs; it needs help if there is arithmetic to hide
-    // the wait behind, or if tiles cut across the order of memory.
-    const bool is_reused = scheme.box(lacking(side)) > reuse_worth_prefetching ||
-                           (side == left && scheme.lanes.group != depth && scheme.box(depth) > most_streams);
-    route.prefetches = is_far && box <= l2_share_of_prefetched_box * machine.l2_bytes && (is_reused || route.packs);
-    if (side == out && !route.packs && scheme.lanes.group != depth) {
-      route.prefetches &= list_out != 0;
-      scheme.prefetches_tiles = is_far && !route.prefetches && list_out >= 0;
-    }
+    const bool runs_along_sum = contiguous_run(scheme.group(depth), side) > 1;
+    const bool cuts_across = !runs_along_sum && scheme.box(depth) > most_streams;
+    route.prefetches =
+        is_far(side) && box <= l2_share_of_prefetched_box * machine.l2_bytes &&
+        (route.packs || cuts_across || scheme.box(lacking(side)) > reuse_worth_prefetching);
   }
+  scheme.route[out].prefetches =
+      is_far(out) && !scheme.route[out].packs && scheme.lanes.group != depth;
 }
 
 // Tiles go along the columns first if a tile's rows of left stay in L1 meanwhile, and either that
@@ -297,6 +308,11 @@ bool prefers_columns_innermost(const Scheme& scheme, const Machine& machine) {
 }  // namespace
 
 std::int64_t depth_capacity(const Scheme& scheme, const Machine& machine) {
+  if (scheme.pieces != 0) {
+    return round_up(at_least_one(l2_share_of_split_panel * machine.l2_bytes /
+                                 (panel_size * 2 * std::max(scheme.pieces, 2))),
+                    panel_size);
+  }
   if (streams_left(scheme, machine)) return most_streams;
   if (scheme.lanes.group == rows) {
     return at_least_one(l1_share_of_broadcast_columns * machine.l1_bytes /

@@ -18,7 +18,8 @@ OffsetPair advanced(OffsetPair entry, OffsetPair by) {
 }
 
 Slot advanced(const Slot& entry, const Slot& by) {
-  return {entry.left + by.left, entry.right + by.right, entry.out + by.out, entry.filled, entry.repeated};
+  return {entry.left + by.left, entry.right + by.right, entry.out + by.out, entry.filled,
+          entry.repeated};
 }
 
 // Tables are laid end to end, so only the newest may grow.
@@ -84,10 +85,11 @@ class Builder {
     for (const Side side : matrices) {
       const StrideOrder order(scheme_, side);
       locate(side, order);
-      if (scheme_.route[side].prefetches) list_lines(side, order);
+      if (side != out && scheme_.route[side].prefetches) list_lines(side, order);
       if (scheme_.route[side].packs) pack(side, order);
     }
     lay_out_block();
+    if (scheme_.pieces != 0) measure_split_boxes();
     tables_.table_bytes = round_up<std::size_t>(arena_.used(), line_bytes);
     return tables_;
   }
@@ -109,7 +111,9 @@ class Builder {
   // A sum cannot take a lane twice, so its last vector stays partly filled.
   std::int64_t repeated_lanes() const {
     const std::int64_t count = count_of(scheme_.lanes);
-    return scheme_.lanes.group == depth || count < scheme_.width ? 0 : round_up(count, scheme_.width) - count;
+    return scheme_.lanes.group == depth || count < scheme_.width
+               ? 0
+               : round_up(count, scheme_.width) - count;
   }
 
   std::int64_t tensor_stride(int i, Side side) const {
@@ -256,7 +260,9 @@ class Builder {
       arena_.repeat(slots, ceil_div(count, scheme_.width), vector_slot());
       if (Slot* const end = arena_.end<Slot>()) {
         const std::int64_t back = repeated_lanes() * scheme_.element_bytes;
-        end[-1] = advanced(end[-1], slot_of(group, [&](Side side) { return scheme_.route[side].packs ? 0 : -back; }));
+        end[-1] = advanced(end[-1], slot_of(group, [&](Side side) {
+                             return scheme_.route[side].packs ? 0 : -back;
+                           }));
         end[-1].filled = static_cast<int>(std::min(count, scheme_.width) * scheme_.element_bytes);
         end[-1].repeated = static_cast<int>(back);
       }
@@ -278,10 +284,12 @@ class Builder {
   }
 
   bool are_steps_dense(std::int64_t vectors) const {
-    const std::int64_t right_step = scheme_.lanes.group == rows ? scheme_.element_bytes : vector_bytes_;
+    const std::int64_t right_step =
+        scheme_.lanes.group == rows ? scheme_.element_bytes : vector_bytes_;
     bool dense = true;
     for_outer_axes(depth, [&](std::int64_t extent, const Slot& by) {
-      dense &= extent == 1 || (by.left == vectors * vector_bytes_ && by.right == vectors * right_step);
+      dense &=
+          extent == 1 || (by.left == vectors * vector_bytes_ && by.right == vectors * right_step);
       vectors *= extent;
     });
     return dense;
@@ -314,7 +322,17 @@ class Builder {
     layout.conjugate_left = route[left].conjugate;
     layout.conjugate_right = route[right].conjugate;
     layout.columns_innermost = scheme_.columns_innermost;
-    layout.prefetch_out = scheme_.prefetches_tiles;
+    layout.prefetch_out = route[out].prefetches;
+  }
+
+  void measure_split_boxes() {
+    const BlockLayout& layout = tables_.layout;
+    const std::int64_t panel = round_up(layout.steps.count, panel_size) * panel_size *
+                               scheme_.pieces * static_cast<std::int64_t>(size_of(DType::bf16)) *
+                               layout.batch_slots.count;
+    tables_.split_bytes[left] = panel * ceil_div(layout.row_slots.count, scheme_.tile().rows);
+    tables_.split_bytes[right] =
+        panel * ceil_div(layout.column_slots.count, scheme_.tile().columns);
   }
 
   const Scheme& scheme_;

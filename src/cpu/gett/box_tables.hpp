@@ -24,12 +24,13 @@ struct BoxTables {
   BlockLayout layout;
   std::array<Packing, 3> packing;
   std::array<Conversion, 4> conversion;
-  std::array<Table<std::int64_t>, 3> lines;  ///< an offset in each cache line of the box
+  std::array<Table<std::int64_t>, 2> lines;  ///< an offset in each cache line of an input's box
 
   // The room that these need. No box needs more than the one with no edges.
   std::size_t table_bytes = 0;
   std::array<std::size_t, 3> dense_bytes{};
   std::array<std::size_t, 3> packed_bytes{};
+  std::array<std::size_t, 2> split_bytes{};
 };
 
 /// Builds the tables in `memory`; or, if that is null, finds only their sizes.

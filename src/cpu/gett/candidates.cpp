@@ -14,6 +14,10 @@ constexpr double good_occupancy = 0.85;
 // Up to this many tiles side by side, left is likely to be read in place.
 constexpr std::int64_t few_tiles = 4;
 
+// In a shorter sum, the three products of pieces that are dropped could outweigh f32's own
+// rounding.
+constexpr std::int64_t least_matrix_unit_depth = 32;
+
 // Narrow integers and booleans are summed in 32 bits, which wraps to the same low bits. A count of
 // true products must not wrap at all.
 DType arithmetic_for(DType compute, std::int64_t terms) {
@@ -102,7 +106,8 @@ Lanes filling_lanes(const Scheme& scheme, Group group) {
 Lanes broadcast_lanes(const Scheme& scheme) {
   const auto axes = scheme.group(depth);
   const std::int64_t run = contiguous_run(axes, right);
-  const bool has_later_run = std::ranges::any_of(axes, [](const Axis& axis) { return axis.stride[right] == 1; });
+  const bool has_later_run =
+      std::ranges::any_of(axes, [](const Axis& axis) { return axis.stride[right] == 1; });
   const bool suits = run == 1 ? !has_later_run : run % scheme.width == 0 || run >= 8 * scheme.width;
   return suits ? Lanes{depth, static_cast<int>(axes.size())} : filling_lanes(scheme, depth);
 }
@@ -151,11 +156,32 @@ void add_schemes(std::vector<Scheme>& schemes, const Scheme& outline, Group grou
   }
 }
 
+int pieces_for(const Problem& problem) {
+  const auto is_bf16 = [&](Role role) {
+    return problem.dtype[role] == DType::bf16 && problem.unary[role] == Op::identity;
+  };
+  if (problem.precision == Precision::strict) return 0;
+  if (problem.precision == Precision::low || (is_bf16(A) && is_bf16(B))) return 1;
+  return problem.precision == Precision::high ? 2 : 3;
+}
+
+void add_matrix_unit_twins(std::vector<Scheme>& schemes, int pieces) {
+  for (std::size_t i = 0, known = schemes.size(); i < known; ++i) {
+    Scheme twin = schemes[i];
+    twin.pieces = pieces;
+    twin.route[left].packs = twin.route[right].packs = true;
+    sort_by(twin, depth, right);
+    twin.route[right].lanes = {depth, static_cast<int>(twin.count(depth))};
+    schemes.push_back(std::move(twin));
+  }
+}
+
 }  // namespace
 
 bool must_pack(const Scheme& scheme, Side side) {
   const auto axes = scheme.axes_of(scheme.lanes);
-  return has(side, scheme.lanes.group) && contiguous_run(axes, side) != Scheme::product(axes, &Axis::extent);
+  return has(side, scheme.lanes.group) &&
+         contiguous_run(axes, side) != Scheme::product(axes, &Axis::extent);
 }
 
 std::vector<Scheme> candidates(const Problem& problem, const Machine& machine) {
@@ -166,6 +192,10 @@ std::vector<Scheme> candidates(const Problem& problem, const Machine& machine) {
   schemes.reserve(8);
   add_schemes(schemes, straight, rows);
   add_schemes(schemes, swapped, rows);
+  if (machine.isa == Isa::amx && straight.kernels->matrix_unit != nullptr &&
+      straight.extent(depth) >= least_matrix_unit_depth && pieces_for(problem) != 0) {
+    add_matrix_unit_twins(schemes, pieces_for(problem));
+  }
   add_schemes(schemes, taller, batch);
   add_schemes(schemes, taller, depth);
   return schemes;

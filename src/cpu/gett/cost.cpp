@@ -60,6 +60,18 @@ constexpr double read_once_share = 0.41;
 // Cycles for each broadcast element that is the only one its tile needs from a line beyond L1.
 constexpr double lone_element_cycles = 0.61;
 
+// The matrix units are not fitted. One product of two panels is four instructions of 16 cycles, and
+// an experiment on a Xeon sustained 70% of that rate. The others count vector operations.
+constexpr int panel_product_cycles = 90;
+constexpr int panel_result_cycles = 500;
+constexpr int panel_split_cycles = 130;  // for each piece, and once more for the guard
+
+// Each run of memory in a box, beyond its bytes: in the last-level cache, and in main memory.
+constexpr int cached_run_cycles = 4;
+constexpr int distant_run_cycles = 40;
+// The hardware prefetches across a gap of this size, so it does not end a run.
+constexpr std::int64_t bridged_gap_bytes = 256;
+
 // The share of the shorter of arithmetic and traffic that the longer does not hide.
 constexpr double exposed_share = 0.48;
 
@@ -75,7 +87,8 @@ class Model {
     for (const Group group : all_groups) slots_[group] = 1.0 * scheme.extent(group);
     const std::int64_t count = lane_count(scheme.lanes), vectors = ceil_div(count, scheme.width);
     slots_[scheme.lanes.group] *= 1.0 * vectors / count;
-    const bool has_partial = scheme.lanes.group == depth ? count % scheme.width != 0 : count < scheme.width;
+    const bool has_partial =
+        scheme.lanes.group == depth ? count % scheme.width != 0 : count < scheme.width;
     partial_share_ = has_partial ? 1.0 / vectors : 0;
   }
 
@@ -86,7 +99,8 @@ class Model {
       if (route.packs) stops += pack_cycles(side) * (side == out ? 1 + unpack_penalty : 1);
       if (route.converts) stops += convert_cycles * elements(side) / scheme_.width;
     }
-    return multiply_cycles() + scatter_cycles() + (stops != 0 ? stops + setup_cycles : 0);
+    return (scheme_.pieces != 0 ? matrix_unit_cycles() : multiply_cycles()) + scatter_cycles() +
+           (stops != 0 ? stops + setup_cycles : 0);
   }
 
  private:
@@ -112,16 +126,36 @@ class Model {
     const double product = is_floating(scheme_.arithmetic) ? 0.5 : scheme_.element_bytes / 4.0;
     const double sums = height * width * parts;
     const double latency = sums > 4 ? 4 : sums > 2 ? 2 : 1;
-    double step = std::max({sums * product, latency, (height + width * parts + 2) / loads_per_cycle});
-    step *= 1 + (lanes == depth ? depth_lanes_penalty : lanes == batch ? batch_lanes_penalty : 0) +
+    double step =
+        std::max({sums * product, latency, (height + width * parts + 2) / loads_per_cycle});
+    step *= 1 +
+            (lanes == depth   ? depth_lanes_penalty
+             : lanes == batch ? batch_lanes_penalty
+                              : 0) +
             in_place_penalty(left, column_tiles) + in_place_penalty(right, row_tiles);
     if (!scheme_.route[left].packs || lanes == depth) step += partial * masked_step_cycles * height;
 
     double result = lanes == depth ? summed_result_cycles : whole_result_cycles;
     if (lanes != depth && !scheme_.route[out].packs) result += partial * partial_result_cycles;
-    const double passes = std::ceil(1.0 * scheme_.extent(depth) / depth_capacity(scheme_, machine_));
-    const double tile = slots_[depth] * step + passes * (tile_cycles + height * width * (result + parts - 1));
+    const double passes =
+        std::ceil(1.0 * scheme_.extent(depth) / depth_capacity(scheme_, machine_));
+    const double tile =
+        slots_[depth] * step + passes * (tile_cycles + height * width * (result + parts - 1));
     return slots_[batch] * row_tiles * column_tiles * tile + lone_element_cycles * lone_elements();
+  }
+
+  double matrix_unit_cycles() const {
+    const TileShape panel = scheme_.tile();
+    const double row_panels = std::ceil(slots_[rows] / panel.rows);
+    const double column_panels = std::ceil(slots_[columns] / panel.columns);
+    const double chunks = std::ceil(slots_[depth] / panel_size);
+    const double passes = std::ceil(slots_[depth] / depth_capacity(scheme_, machine_));
+    const int products = scheme_.pieces * (scheme_.pieces + 1) / 2;
+    const double both_panels =
+        chunks * products * panel_product_cycles + passes * panel_result_cycles;
+    const double split =
+        (row_panels + column_panels) * chunks * (scheme_.pieces + 1) * panel_split_cycles;
+    return slots_[batch] * (row_panels * column_panels * both_panels + split);
   }
 
   double in_place_penalty(Side side, double reads) const {
@@ -134,16 +168,20 @@ class Model {
     const auto axes = scheme_.group(depth);
     if (contiguous_run(axes, side) >= 4 * scheme_.width) {
       penalty *= along_sum_share;
-    } else if (axes[0].stride[side] * scheme_.element_bytes % aliasing_stride_bytes == 0 && axes[0].extent > 8) {
+    } else if (axes[0].stride[side] * scheme_.element_bytes % aliasing_stride_bytes == 0 &&
+               axes[0].extent > 8) {
       penalty += aliasing_penalty;
     }
     return penalty * (reads > 1 ? 1 : read_once_share);
   }
 
   double lone_elements() const {
-    if (scheme_.lanes.group != rows || scheme_.route[right].packs || scheme_.bytes(right) <= machine_.l1_bytes) return 0;
+    if (scheme_.lanes.group != rows || scheme_.route[right].packs ||
+        scheme_.bytes(right) <= machine_.l1_bytes)
+      return 0;
     const auto is_near = [&](Group group) {
-      return scheme_.count(group) != 0 && std::abs(scheme_.group(group)[0].stride[right]) < scheme_.width;
+      return scheme_.count(group) != 0 &&
+             std::abs(scheme_.group(group)[0].stride[right]) < scheme_.width;
     };
     return is_near(depth) || is_near(columns) ? 0 : elements(right);
   }
@@ -151,7 +189,8 @@ class Model {
   double scatter_cycles() const {
     if (scheme_.route[out].packs || scheme_.bytes(out) <= machine_.l2_bytes) return 0;
     // Tiles that follow each other go on along the rows, or else along the columns.
-    std::int64_t run = contiguous_run(scheme_.group(scheme_.lanes.group == batch ? batch : rows), out);
+    std::int64_t run =
+        contiguous_run(scheme_.group(scheme_.lanes.group == batch ? batch : rows), out);
     if (scheme_.count(columns) != 0 && scheme_.group(columns)[0].stride[out] == run) {
       run *= scheme_.group(columns)[0].extent;
     }
@@ -166,7 +205,8 @@ class Model {
     double vector = copy_cycles;
     if (run != count) {
       const double copied = std::max(0.0, run - scheme_.width + 1.0) / run;
-      vector = copied * copy_cycles + (1 - copied) * gather_cycles(side, axes) + (scheme_.width + 8.0) / all_rows;
+      vector = copied * copy_cycles + (1 - copied) * gather_cycles(side, axes) +
+               (scheme_.width + 8.0) / all_rows;
     }
     if (scheme_.bytes(side) > machine_.l1_bytes) vector += packed_beyond_l1_cycles;
     if (scheme_.bytes(side) > machine_.l2_bytes) vector += packed_beyond_l2_cycles;
@@ -183,9 +223,11 @@ class Model {
       run *= axis.extent;
     }
     const std::int64_t square = 16 / scheme_.element_bytes;
-    const bool is_interleaved = (run == 2 || run == 3) && lanes.size() == 1 && lanes[0].stride[side] == run;
+    const bool is_interleaved =
+        (run == 2 || run == 3) && lanes.size() == 1 && lanes[0].stride[side] == run;
     if (is_interleaved) return transpose_cycles;
-    return run >= square ? transpose_cycles * round_up(run, square) / run : element_cycles * scheme_.width;
+    return run >= square ? transpose_cycles * round_up(run, square) / run
+                         : element_cycles * scheme_.width;
   }
 
   const Scheme& scheme_;
@@ -198,6 +240,25 @@ class Model {
 
 bool may_gain_from_packing(const Scheme& scheme, Side side, const Machine& machine) {
   return entry_bytes(scheme, side) > machine.l1_bytes;
+}
+
+double seconds_between_runs(const Scheme& scheme, const Machine& machine) {
+  const double footprint = scheme.bytes(left) + scheme.bytes(right) + scheme.bytes(out);
+  double runs = 0;
+  for (const Side side : matrices) {
+    if (scheme.bytes(side) <= machine.l2_bytes) continue;
+    const auto size = static_cast<std::int64_t>(size_of(scheme.route[side].dtype));
+    std::int64_t span = 1, run = 1;
+    for (const int i : StrideOrder(scheme, side)) {
+      const Axis& axis = scheme.axes[i];
+      if (std::abs(axis.stride[side]) > span + bridged_gap_bytes / size) break;
+      span += std::abs(axis.stride[side]) * (axis.box - 1);
+      run *= axis.box;
+    }
+    runs += scheme.bytes(side) / (size * run);
+  }
+  const double cycles = footprint > machine.l3_bytes ? distant_run_cycles : cached_run_cycles;
+  return runs * cycles / (rates::cycles_per_second * scheme.threads);
 }
 
 void estimate(Scheme& scheme, int available_threads, const Machine& machine) {

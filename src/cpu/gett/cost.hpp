@@ -8,6 +8,9 @@ namespace einloom::detail::cpu::gett {
 /// lanes and routes, but not the boxes.
 void estimate(Scheme& scheme, int available_threads, const Machine& machine);
 
+/// What short runs of memory add to the estimate, once the scheme has its boxes.
+double seconds_between_runs(const Scheme& scheme, const Machine& machine);
+
 /// False if reading this input in place costs nothing extra, which spares an estimate.
 bool may_gain_from_packing(const Scheme& scheme, Side side, const Machine& machine);
 

@@ -78,7 +78,7 @@ class Blocked final : public SchemeLaunch {
     job.partials = static_cast<char*>(arguments.workspace);
     const std::int64_t cells = plan.cells();
     distribute(job, plan.items * plan.splits, [&](Worker& worker, std::int64_t item) {
-      worker.compute(share(cells, plan.items, item / plan.splits), item % plan.splits);
+      worker.compute(Range::share(cells, plan.items, item / plan.splits), item % plan.splits);
     });
     if (plan.splits == 1) return;
     distribute(job, cells, [](Worker& worker, std::int64_t cell) { worker.merge(cell); });

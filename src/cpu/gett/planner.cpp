@@ -45,9 +45,11 @@ void add_packed_twins(std::vector<Scheme>& schemes, int threads, const Machine& 
 }
 
 // Smaller blocks need less memory, down to those that fit on the stack.
-LaunchPtr launch_within(std::size_t limit, const Scheme& scheme, Machine room) {
-  for (;; room.l1_bytes /= 2, room.l2_bytes /= 2, room.l3_bytes /= 4) {
-    LaunchPtr launch = make_launch(blocked(scheme, room, limit));
+LaunchPtr launch_within(std::size_t limit, const Scheme& scheme, const Machine& machine) {
+  for (Machine room = machine;; room.l1_bytes /= 2, room.l2_bytes /= 2, room.l3_bytes /= 4) {
+    Scheme whole = blocked(scheme, room, limit);
+    whole.seconds += seconds_between_runs(whole, machine);
+    LaunchPtr launch = make_launch(std::move(whole));
     if (launch->workspace_bytes() <= limit) return launch;
   }
 }

@@ -51,6 +51,7 @@ std::string to_string(const Scheme& scheme) {
              name(scheme.lanes.group));
   if (!packed.empty()) text += concat(", packs ", join(packed, " "));
   if (!converted.empty()) text += concat(", converts ", join(converted, " "));
+  if (scheme.pieces != 0) text += concat(", AMX on ", scheme.pieces, " x bf16");
   if (scheme.splits > 1) text += concat(", K in ", scheme.splits, " parts");
   return concat(text, ", ", scheme.threads, scheme.threads == 1 ? " thread" : " threads");
 }

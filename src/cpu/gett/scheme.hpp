@@ -3,9 +3,10 @@
 // How one contraction is to be run on the CPU: the planner's answer, and the engine's input.
 //
 // The problem is cut into boxes, by giving every mode a box extent. For each box the engine brings
-// an operand to the kernels along a route that has two optional stops:
+// an operand to the kernels along a route whose stops are all optional:
 //
 //     tensor --convert--> dense, in the type of the arithmetic --pack--> whole vectors
+//            --split--> bf16 pieces, for the matrix units
 //
 // The output takes the same route backwards. With no stop at all this is the direct engine, and
 // with packing it is the five-loop GEMM, reading strided tensors with no transposed temporary.
@@ -57,9 +58,9 @@ struct Route {
   Op op = Op::identity;  ///< applied while converting
   bool converts = false;
   bool packs = false;
-  bool conjugate = false;  ///< applied by the kernel
-  bool prefetches = false;  ///< each box, while the one before is multiplied
-  Lanes lanes;  ///< of the packed form
+  bool conjugate = false;   ///< applied by the kernel
+  bool prefetches = false;  ///< an input's next box, or out's next tiles
+  Lanes lanes;              ///< of the packed form
 };
 
 struct Scheme {
@@ -76,8 +77,8 @@ struct Scheme {
   std::array<int, 5> group_start{};
   Lanes lanes;
   std::array<Route, 4> route;
+  int pieces = 0;  ///< of bf16 that each float is split into for the matrix units; 0 for none
   bool columns_innermost = false;
-  bool prefetches_tiles = false;  ///< of an out whose box is too large to prefetch whole
 
   int threads = 1;
   std::int64_t items = 1;   ///< ranges of boxes of out, handed to threads as they come free
@@ -93,6 +94,7 @@ struct Scheme {
   std::size_t count(Group g) const { return group_start[g + 1] - group_start[g]; }
   std::span<const Axis> axes_of(Lanes some) const { return group(some.group).first(some.axes); }
   TileShape tile() const {
+    if (pieces != 0) return {2, static_cast<int>(panel_size * sizeof(float) / element_bytes)};
     return lanes.group == rows ? kernels->broadcast_tile : kernels->vector_tile;
   }
 
@@ -106,7 +108,8 @@ struct Scheme {
   /// The size of a whole operand.
   double bytes(Side side) const {
     auto total = static_cast<double>(size_of(route[side].dtype));
-    for (const Axis& axis : axes) total *= has(side, axis.group) ? static_cast<double>(axis.extent) : 1;
+    for (const Axis& axis : axes)
+      total *= has(side, axis.group) ? static_cast<double>(axis.extent) : 1;
     return total;
   }
   /// How many boxes out has.

@@ -1,58 +1,24 @@
 #include "cpu/gett/worker.hpp"
 
 #include <algorithm>
+#include <bit>
 
-#include "core/checked.hpp"
+#include "cpu/gett/conversion.hpp"
 
 namespace einloom::detail::cpu::gett {
 namespace {
 
-// Elements converted at a time where a row takes several passes: small enough for L1.
-constexpr std::int64_t pass_length = 256;
-
-// Tensor to dense. The operator works in the compute type, which may be narrower than the
-// arithmetic's.
-void convert_in(const Scheme& scheme, Side side, const Conversion& conversion, const char* tensor,
-                char* dense) {
-  const KernelTable& table = *scheme.table;
-  const Route& route = scheme.route[side];
-  const bool in_one_pass = route.op == Op::identity &&
-                           (route.dtype == scheme.compute || scheme.compute == scheme.arithmetic);
-  const auto step = conversion.stride * static_cast<std::int64_t>(size_of(route.dtype));
-  for (const OffsetPair row : std::span(conversion.rows.entries, conversion.rows.count)) {
-    if (in_one_pass) {
-      table.convert(route.dtype, tensor + row.first, conversion.stride, scheme.arithmetic,
-                    dense + row.second, 1, conversion.length);
-      continue;
-    }
-    for (std::int64_t i = 0; i < conversion.length; i += pass_length) {
-      alignas(64) std::array<char, pass_length * size_of(DType::c128)> pass;
-      const std::int64_t count = std::min(pass_length, conversion.length - i);
-      table.convert(route.dtype, tensor + row.first + i * step, conversion.stride, scheme.compute,
-                    pass.data(), 1, count);
-      if (route.op != Op::identity)
-        table.unary(route.op, scheme.compute, pass.data(), pass.data(), count);
-      table.convert(scheme.compute, pass.data(), 1, scheme.arithmetic,
-                    dense + row.second + i * scheme.element_bytes, 1, count);
-    }
-  }
-}
-
-// Dense to tensor. The compute type is promoted from out's, so it has nothing to add on the way.
-void convert_out(const Scheme& scheme, const Conversion& conversion, const char* dense,
-                 char* tensor) {
-  for (const OffsetPair row : std::span(conversion.rows.entries, conversion.rows.count)) {
-    scheme.table->convert(scheme.arithmetic, dense + row.second, 1, scheme.route[out].dtype,
-                          tensor + row.first, conversion.stride, conversion.length);
-  }
+// The matrix units flush denormals, and an infinity splits into NaN. They match f32 arithmetic only
+// if every piece and every product of pieces is a normal number, and no sum can overflow.
+bool suit_matrix_units(Exponents a, Exponents b, std::int64_t steps) {
+  constexpr int least_normal = -126, greatest = 127, fraction_bits = 23;
+  const int carries = 2 + std::bit_width(static_cast<std::uint64_t>(steps));
+  return std::min(a.least, b.least) - fraction_bits >= least_normal &&
+         a.least + b.least - 2 * fraction_bits >= least_normal &&
+         std::max(a.most, b.most) < greatest && a.most + b.most + carries <= greatest;
 }
 
 }  // namespace
-
-Range share(std::int64_t count, std::int64_t parts, std::int64_t part) {
-  const auto start = [&](std::int64_t i) { return count / parts * i + count % parts * i / parts; };
-  return {start(part), start(part + 1)};
-}
 
 Scratch::Scratch(const Scheme& scheme) {
   const BoxTables sizes = build_tables(scheme, {}, nullptr);
@@ -60,13 +26,12 @@ Scratch::Scratch(const Scheme& scheme) {
   const bool has_edges = std::ranges::any_of(
       scheme.axes, [](const Axis& axis) { return axis.extent % axis.box != 0; });
   tables = {take(sizes.table_bytes), take(has_edges ? sizes.table_bytes : 0)};
-  const std::int64_t lines = sizes.lines[left].count + sizes.lines[right].count + sizes.lines[out].count;
-  upcoming = take(round_up<std::size_t>(lines * sizeof(char*), 64));
   slot_bytes = sizes.packed_bytes[out];
   for (const Side side : matrices) {
     dense[side] = take(sizes.dense_bytes[side]);
     packed[side] = take(sizes.packed_bytes[side] * (side == out ? scheme.out_slots : 1));
   }
+  split = {take(sizes.split_bytes[left]), take(sizes.split_bytes[right])};
   parts = take(scheme.part_boxes != 0 ? slot_bytes * scheme.out_slots : 0);
 }
 
@@ -122,7 +87,7 @@ const BoxTables& Worker::tables_for(const Edges& edges) {
 // For each strip of cells that share their boxes of right: for each box of the sum: for each cell.
 // Each box is multiplied only once the next is known, so that the next can be prefetched.
 void Worker::compute(Range cells, std::int64_t split) {
-  const Range steps = share(boxes_[depth], scheme_.splits, split);
+  const Range steps = Range::share(boxes_[depth], scheme_.splits, split);
   const bool holds_slots = scheme_.route[out].packs && steps.end - steps.begin > 1;
   Box box, next;
   bool started = false;
@@ -152,13 +117,13 @@ void Worker::multiply(const Box& box, const Box* next, Range steps, std::int64_t
               .left = fetch(left, box, tables),
               .right = fetch(right, box, tables),
               .alpha = job_.alpha,
-              .beta = adds_addend ? job_.beta : Factor{},
- .upcoming = list_upcoming(box, next, tables, is_last && scheme_.splits == 1)};
+              .beta = adds_addend ? job_.beta : Factor{}};
+  if (next != nullptr) look_ahead(block, box, *next, tables);
 
   if (!scheme_.route[out].packs) {
     block.out = job_.out + box.offset_in(out);
     block.addend = adds_addend ? job_.addend + box.offset_in(out) : step == 0 ? nullptr : block.out;
-    scheme_.kernels->multiply(block);
+    call_kernel(block);
     return;
   }
 
@@ -171,33 +136,32 @@ void Worker::multiply(const Box& box, const Box* next, Range steps, std::int64_t
   block.out = done < part ? total : memory_ + scratch_.parts + slot;
   if (adds_addend) load_addend(box, tables, total);
   block.addend = adds_addend || done % part != 0 ? block.out : nullptr;
-  scheme_.kernels->multiply(block);
+  call_kernel(block);
   if (done >= part && (is_last || (done + 1) % part == 0)) {
     scheme_.kernels->accumulate(total, block.out, tables.packed_bytes[out]);
   }
   if (is_last && scheme_.splits == 1) store(box, tables, total);
 }
 
-Table<const char*> Worker::list_upcoming(const Box& box, const Box* next, const BoxTables& tables,
-                                         bool stores) const {
-  auto* const list = reinterpret_cast<const char**>(memory_ + scratch_.upcoming);
-  std::int64_t count = 0;
-  const auto add = [&](const char* origin, Table<std::int64_t> lines) {
-    for (const std::int64_t line : std::span(lines.entries, lines.count)) list[count++] = origin + line;
-  };
-  // A packed out is touched only after its last multiplication.
-  const bool out_packs = scheme_.route[out].packs;
-  if (out_packs && stores) add(job_.out + box.offset_in(out), tables.lines[out]);
-  if (next == nullptr) return {list, count};
-
-  // The whole box's lines cover those of any edge.
-  const auto& lines = (tables_[0] ? *tables_[0] : tables).lines;
-  const std::array<const char*, 3> origins{job_.left, job_.right, job_.out};
-  for (const Side side : matrices) {
-    if (lines[side].count == 0 || (side == out && out_packs)) continue;
-    if (next->index_in(side) != box.index_in(side)) add(origins[side] + next->offset_in(side), lines[side]);
+void Worker::look_ahead(Block& block, const Box& box, const Box& next,
+                        const BoxTables& tables) const {
+  for (const Side side : {left, right}) {
+    if (!scheme_.route[side].prefetches || next.index_in(side) == box.index_in(side)) continue;
+    block.upcoming = (side == left ? job_.left : job_.right) + next.offset_in(side);
+    // The whole box's lines cover those of any edge.
+    block.upcoming_lines = (tables_[0] ? *tables_[0] : tables).lines[side];
+    return;
   }
-  return {list, count};
+}
+
+void Worker::call_kernel(Block block) const {
+  if (scheme_.pieces == 0 ||
+      !suit_matrix_units(exponents_[left], exponents_[right], block.layout->steps.count)) {
+    return scheme_.kernels->multiply(block);
+  }
+  block.left = memory_ + scratch_.split[left];
+  block.right = memory_ + scratch_.split[right];
+  scheme_.kernels->matrix_unit->multiply(block, scheme_.pieces);
 }
 
 const char* Worker::fetch(Side side, const Box& box, const BoxTables& tables) {
@@ -215,6 +179,10 @@ const char* Worker::fetch(Side side, const Box& box, const BoxTables& tables) {
     char* const packed = memory_ + scratch_.packed[side];
     if (is_new) scheme_.kernels->pack(tables.packing[side], data, packed);
     data = packed;
+  }
+  if (is_new && scheme_.pieces != 0) {
+    exponents_[side] = scheme_.kernels->matrix_unit->split[side](
+        tables.layout, scheme_.pieces, data, memory_ + scratch_.split[side]);
   }
   return data;
 }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "cpu/engines/cursor.hpp"
 #include "cpu/gett/box_tables.hpp"
 #include "cpu/gett/scheme.hpp"
 
@@ -28,7 +29,7 @@ struct Scratch {
 
   std::array<std::size_t, 2> tables{};  ///< for the whole box, and for the latest edge
   std::array<std::size_t, 3> dense{}, packed{};
-  std::size_t upcoming = 0;
+  std::array<std::size_t, 2> split{};
   std::size_t parts = 0;       ///< slots like the packed out's, for the parts of a long sum
   std::size_t slot_bytes = 0;  ///< of one packed box of out
   std::size_t bytes = 0;
@@ -36,6 +37,11 @@ struct Scratch {
 
 struct Range {
   std::int64_t begin, end;
+
+  /// The `part`-th of `parts` nearly equal ranges of [0, count).
+  static Range share(std::int64_t count, std::int64_t parts, std::int64_t part) {
+    return {share_begin(count, parts, part), share_begin(count, parts, part + 1)};
+  }
 };
 
 class Worker {
@@ -64,7 +70,8 @@ class Worker {
   void move_to(Box& box, std::int64_t cell, std::int64_t step) const;
   const BoxTables& tables_for(const Edges& edges);
   void multiply(const Box& box, const Box* next, Range steps, std::int64_t split);
-  Table<const char*> list_upcoming(const Box& box, const Box* next, const BoxTables& tables, bool stores) const;
+  void look_ahead(Block& block, const Box& box, const Box& next, const BoxTables& tables) const;
+  void call_kernel(Block block) const;
   const char* fetch(Side side, const Box& box, const BoxTables& tables);
   void load_addend(const Box& box, const BoxTables& tables, char* packed);
   void store(const Box& box, const BoxTables& tables, const char* packed);
@@ -78,9 +85,7 @@ class Worker {
   std::array<std::optional<BoxTables>, 2> tables_;
   Edges latest_edges_{};
   std::array<std::optional<BoxIndex>, 2> fetched_;
+  std::array<Exponents, 2> exponents_;  // of the boxes that were last split
 };
-
-/// The `part`-th of `parts` nearly equal ranges of [0, count).
-Range share(std::int64_t count, std::int64_t parts, std::int64_t part);
 
 }  // namespace einloom::detail::cpu::gett

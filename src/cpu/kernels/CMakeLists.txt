@@ -5,6 +5,7 @@ set(kernel_sources
   convert.cpp
   fold.cpp
   moves.cpp
+  matrix_unit.cpp
   multiply.cpp
   pack.cpp
   strips.cpp

@@ -11,6 +11,14 @@ void accumulate(char* total, const char* part, std::int64_t bytes) {
 }
 
 template <class T, bool Complex>
+constexpr const MatrixUnitKernels* matrix_unit_of() {
+  if constexpr (vector_bytes == 64 && std::is_same_v<T, float>) {
+    return Complex ? &complex_matrix_unit : &real_matrix_unit;
+  }
+  return nullptr;
+}
+
+template <class T, bool Complex>
 constexpr ArithmeticKernels kernels_of{
     .broadcast_tile = tile_shape<T, Complex>(true),
     .vector_tile = tile_shape<T, Complex>(false),
@@ -19,6 +27,7 @@ constexpr ArithmeticKernels kernels_of{
     .pack = pack<sizeof(T) * (Complex ? 2 : 1)>,
     .unpack = unpack<sizeof(T) * (Complex ? 2 : 1)>,
     .accumulate = accumulate<T>,
+    .matrix_unit = matrix_unit_of<T, Complex>(),
 };
 
 }  // namespace

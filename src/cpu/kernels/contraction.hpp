@@ -70,7 +70,9 @@ struct Block {
   char* out;
   const char* addend;  ///< laid out like out, which it may be; null for none
   Factor alpha, beta;
-  Table<const char*> upcoming;  ///< cache lines to prefetch while this box is multiplied
+  /// Cache lines that the next box will read, to be prefetched while this one is multiplied.
+  const char* upcoming = nullptr;
+  Table<std::int64_t> upcoming_lines;
 };
 
 /// A copy between a box of a tensor and its packed form, which is made of whole vectors. Element
@@ -92,6 +94,23 @@ struct TileShape {
   int rows, columns;  ///< in slots
 };
 
+/// The least and greatest binary exponent among values that are not zero. That of a denormal is
+/// -127, and that of an infinity or NaN is 128.
+struct Exponents {
+  int least = 0, most = 0;
+};
+
+/// The matrix units work on panels this many floats wide, and this many steps of the sum at once.
+inline constexpr int panel_size = 32;
+
+/// For a block with lanes along rows, and both inputs packed with dense steps.
+struct MatrixUnitKernels {
+  /// For left and for right: splits each float of a packed box into one to three bf16 pieces.
+  Exponents (*split[2])(const BlockLayout& layout, int pieces, const char* packed, char* tiles);
+  /// Takes the block's left and right as split boxes.
+  void (*multiply)(const Block& block, int pieces);
+};
+
 /// The kernels for one type of arithmetic.
 struct ArithmeticKernels {
   TileShape broadcast_tile;  ///< with lanes along `rows`
@@ -102,6 +121,7 @@ struct ArithmeticKernels {
   void (*unpack)(const Packing& packing, char* tensor, const char* packed);
   /// `total += part`, over whole vectors.
   void (*accumulate)(char* total, const char* part, std::int64_t bytes);
+  const MatrixUnitKernels* matrix_unit;  ///< null if the type or the table has none
 };
 
 }  // namespace gett

@@ -19,8 +19,8 @@ constexpr int tiles_ahead = 3;
 
 // The lines that are still to be prefetched.
 struct Upcoming {
-  const char* const* next;
-  const char* const* end;
+  const std::int64_t* next;
+  const std::int64_t* end;
   std::int64_t per_tile;
 };
 
@@ -99,30 +99,31 @@ struct Tile {
   }
 
   // Takes the steps whose vectors are whole, and prefetches some lines on the way.
-  EINLOOM_HOT void take_whole_steps(const BlockLayout& layout, const char* const* line,
-                                    const char* const* last_line) {
+  EINLOOM_HOT void take_whole_steps(const BlockLayout& layout, const char* upcoming,
+                                    const std::int64_t* line, const std::int64_t* last_line) {
     constexpr std::int64_t right_step = Broadcast ? parts * sizeof(T) : vector_bytes;
     const auto whole = [](const char* address, int) EINLOOM_HOT_LAMBDA { return load<V>(address); };
     const std::int64_t unrolled = layout.whole_steps / unroll * unroll;
     const OffsetPair* const table = layout.steps.entries;
     if (layout.steps_are_dense) {
       for (std::int64_t at = 0; at != unrolled * right_step; at += unroll * right_step) {
-        if (line != last_line) prefetch_to_l2(*line++);
+        if (line != last_line) prefetch_to_l2(upcoming + *line++);
         EINLOOM_UNROLL
         for (int u = 0; u < unroll; ++u) {
-          const OffsetPair offset{at * (vector_bytes / right_step) + u * vector_bytes, at + u * right_step};
+          const OffsetPair offset{at * (vector_bytes / right_step) + u * vector_bytes,
+                                  at + u * right_step};
           step(offset, u % sets, whole);
         }
       }
     } else {
       for (const OffsetPair* next = table; next != table + unrolled; next += unroll) {
-        if (line != last_line) prefetch_to_l2(*line++);
+        if (line != last_line) prefetch_to_l2(upcoming + *line++);
         EINLOOM_UNROLL
         for (int u = 0; u < unroll; ++u) step(next[u], u % sets, whole);
       }
     }
     for (std::int64_t i = unrolled; i != layout.whole_steps; ++i) step(table[i], 0, whole);
-    while (line != last_line) prefetch_to_l2(*line++);
+    while (line != last_line) prefetch_to_l2(upcoming + *line++);
   }
 
   EINLOOM_HOT V total(int j, int i) const {
@@ -189,9 +190,11 @@ void multiply_strips(const Block& given, Strip row_strip, Strip column_strip, Up
   const Block block = given;
   const BlockLayout layout = *given.layout;
   const bool sums_lanes = !Broadcast && layout.lanes == depth;
-  const bool is_plain = !sums_lanes && (!Complex || (block.alpha.imag == 0 && block.beta.imag == 0));
+  const bool is_plain =
+      !sums_lanes && (!Complex || (block.alpha.imag == 0 && block.beta.imag == 0));
   // Storing a lane twice is harmless, but adding to it twice is not.
-  const bool repeats_matter = layout.has_repeated_lanes && layout.exact_stores && block.addend != nullptr;
+  const bool repeats_matter =
+      layout.has_repeated_lanes && layout.exact_stores && block.addend != nullptr;
   const bool rows_vary = Broadcast && layout.has_partial_vectors;
 
   TileWalk<Rows, Columns> at{row_strip.first, column_strip.first};
@@ -224,12 +227,13 @@ void multiply_strips(const Block& given, Strip row_strip, Strip column_strip, Up
       if (!masks_all) {
         const auto* const line = upcoming.next;
         if (line != upcoming.end) upcoming.next += lesser(upcoming.per_tile, upcoming.end - line);
-        tile.take_whole_steps(layout, line, upcoming.next);
+        tile.take_whole_steps(layout, block.upcoming, line, upcoming.next);
       }
       if (partial) {
         int counts[Rows];
         EINLOOM_UNROLL
-        for (int i = 0; i < Rows; ++i) counts[i] = (Broadcast ? at.row[i].filled : entry_filled) / sizeof(T);
+        for (int i = 0; i < Rows; ++i)
+          counts[i] = (Broadcast ? at.row[i].filled : entry_filled) / sizeof(T);
         for (std::int64_t n = masks_all ? 0 : layout.whole_steps; n != layout.steps.count; ++n) {
           tile.step(layout.steps.entries[n], 0, [&](const char* address, int i) EINLOOM_HOT_LAMBDA {
             return load_partial<V>(address, counts[i]);
@@ -247,7 +251,8 @@ void multiply_strips(const Block& given, Strip row_strip, Strip column_strip, Up
       if (is_plain && !repeats && !(partial && layout.exact_stores)) {
         write_whole<Rows, Columns>(block, {entry, at.row, at.column}, result);
       } else {
-        V spilled[Columns * Rows];  // a copy, so that `result` has no address and stays in registers
+        V spilled[Columns *
+                  Rows];  // a copy, so that `result` has no address and stays in registers
         EINLOOM_UNROLL
         for (int n = 0; n < Columns * Rows; ++n) spilled[n] = result[n];
         const auto write = sums_lanes ? write_sums<T, Complex> : write_vectors<T, Complex>;
@@ -284,7 +289,7 @@ void multiply_block(const Block& block, std::integer_sequence<int, N...> /*shape
       multiply_strips<T, Complex, Broadcast, N % most.rows + 1, N / most.rows + 1>...};
 
   const BlockLayout& layout = *block.layout;
-  const Table<const char*> lines = block.upcoming;
+  const Table<std::int64_t> lines = block.upcoming_lines;
   Upcoming upcoming{lines.entries, lines.entries + lines.count, 0};
   if (lines.count != 0) {
     const std::int64_t tiles = layout.batch_slots.count *
@@ -296,7 +301,8 @@ void multiply_block(const Block& block, std::integer_sequence<int, N...> /*shape
     Table<Slot> row_slots = layout.row_slots;
     constexpr int tall = column_tile_rows<Complex>;
     if (const std::int64_t count = row_slots.count / tall * tall; width == 1 && count != 0) {
-      multiply_strips<T, Complex, Broadcast, tall, 1>(block, {row_slots.entries, row_slots.entries + count}, column_strip, upcoming);
+      multiply_strips<T, Complex, Broadcast, tall, 1>(
+          block, {row_slots.entries, row_slots.entries + count}, column_strip, upcoming);
       row_slots = {row_slots.entries + count, row_slots.count - count};
     }
     for_each_strip<most.rows>(row_slots, [&](int height, Strip row_strip) {

@@ -33,6 +33,9 @@ void pack(const Packing& packing, const char* tensor, char* packed);
 template <int ElementBytes>
 void unpack(const Packing& packing, char* tensor, const char* packed);
 
+/// Defined in tables of 64-byte vectors only.
+extern const MatrixUnitKernels real_matrix_unit, complex_matrix_unit;
+
 extern const ContractionKernels contraction_kernels;
 
 }  // namespace einloom::detail::cpu::EINLOOM_TABLE::gett

@@ -88,7 +88,8 @@ template <class T, bool Complex>
   const bool exact = block.layout->exact_stores;
   for (int i = 0; i < at.rows; ++i) {
     const int first = exact ? (at.row[i].repeated + at.entry->repeated) / sizeof(T) : 0;
-    const int count = (exact ? lesser(at.row[i].filled, at.entry->filled) / sizeof(T) : lanes<T>) - first;
+    const int count =
+        (exact ? lesser(at.row[i].filled, at.entry->filled) / sizeof(T) : lanes<T>)-first;
     const std::int64_t row_offset = at.entry->out + at.row[i].out + first * sizeof(T);
     for (int j = 0; j < at.columns; ++j) {
       const std::int64_t offset = row_offset + at.column[j].out;

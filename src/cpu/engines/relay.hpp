@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cpu/runtime/machine.hpp"
+#include "problem/backend.hpp"
+
+namespace einloom::detail::cpu {
+
+/// Plans a contraction whose output runs across the grain of its larger input. Gives null where
+/// that does not apply, or where no part worth having fits in the workspace limit.
+LaunchPtr plan_relay(const Problem& problem, const Target& target, const Machine& machine);
+
+}  // namespace einloom::detail::cpu
