@@ -19,6 +19,7 @@ export CCACHE_DIR ?= $(CURDIR)/build/ccache
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test test-cpp test-python test-package dev configure lint format bench clean
+.PHONY: sanitize sanitize-quick soak
 .NOTPARALLEL:
 
 help:
@@ -26,6 +27,8 @@ help:
 	@echo "make test     run every test (parts: test-cpp, test-python, test-package)"
 	@echo "make lint     check formatting, clang-tidy, ruff and mypy (make format: reformat)"
 	@echo "make bench    race NumPy, PyTorch, JAX and TBLIS (ARGS=--help for choices)"
+	@echo "make sanitize run the C++ tests under AddressSanitizer, UBSan and ThreadSanitizer"
+	@echo "make soak     check a million random problems (ARGS='COUNT FIRST_SEED' for others)"
 	@echo "make clean    remove build/"
 
 demo:
@@ -52,12 +55,33 @@ test-python: dev $(VENV)/.test
 test-package: dev $(VENV)/.test
 	$(CCACHE) scripts/check-package $(BIN)/python
 
+sanitize:
+	@scripts/setup build test
+	for preset in address thread; do \
+	  cmake --preset $$preset && cmake --build --preset $$preset -j $(JOBS) && \
+	  ctest --preset $$preset -j $(JOBS) || exit; \
+	done
+
+# The part that CI has time for: the operations and everything beneath them, on one kernel table.
+sanitize-quick:
+	@scripts/setup build test
+	cmake --preset address -B build/address-quick -DEINLOOM_KERNEL_TABLES=portable
+	cmake --build build/address-quick --target operations_test -j $(JOBS)
+	build/address-quick/tests/ops/operations_test --gtest_brief=1
+
+soak:
+	@scripts/setup build test
+	cmake --preset dev
+	cmake --build --preset dev --target einloom_soak -j $(JOBS)
+	build/dev/tests/ops/einloom_soak $(ARGS)
+
 lint: configure $(VENV)/.lint
 	@scripts/setup lint
 	@clang-format-19 --dry-run --Werror $(SOURCES)
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
+	$(BIN)/python scripts/check_includes.py
 	$(BIN)/python scripts/tidy.py build/dev --jobs $(JOBS)
 
 format: $(VENV)/.lint

@@ -1,0 +1,54 @@
+"""Checks that includes point one way, from each layer to those beneath it."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+_BASE = {"core", "memory", "problem"}
+
+#: For each folder of src/, the others that it may include.
+BENEATH: dict[str, set[str]] = {
+    "core": set(),
+    "memory": {"core"},
+    "problem": {"core", "memory"},
+    "cpu": _BASE,
+    "cuda": _BASE,
+    "einsum": _BASE,
+    "ops": _BASE | {"cpu", "cuda", "einsum"},
+    "io": {"core", "memory", "ops"},
+}
+
+_INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+/[^">]+)[">]')
+
+
+def faults(path: Path, layer: str | None) -> Iterator[str]:
+    """What is wrong in one file. A public header has no layer, and may include none."""
+    allowed = BENEATH[layer] | {layer} if layer else set()
+    for number, line in enumerate(path.read_text().splitlines(), start=1):
+        if not (match := _INCLUDE.match(line)):
+            continue
+        folder = match[1].split("/")[0]
+        if folder == ".." or (folder in BENEATH and folder not in allowed):
+            includer = f"src/{layer}" if layer else "a public header"
+            yield f"{path.relative_to(ROOT)}:{number}: {includer} may not include {match[1]}"
+
+
+def main() -> int:
+    found = [fault for path in ROOT.glob("include/**/*.hpp") for fault in faults(path, None)]
+    for folder in sorted(path for path in (ROOT / "src").iterdir() if path.is_dir()):
+        if folder.name not in BENEATH:
+            found.append(f"src/{folder.name}: give it a place in {Path(__file__).name}")
+            continue
+        for path in sorted(folder.rglob("*")):
+            if path.suffix in {".hpp", ".cpp", ".cu", ".cuh"}:
+                found += faults(path, folder.name)
+    for fault in found:
+        print(fault, file=sys.stderr)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
