@@ -62,7 +62,7 @@ sanitize:
 	  ctest --preset $$preset -j $(JOBS) || exit; \
 	done
 
-# The part that CI has time for: the operations and everything beneath them, on one kernel table.
+# The operations and everything beneath them, on one kernel table.
 sanitize-quick:
 	@scripts/setup build test
 	cmake --preset address -B build/address-quick -DEINLOOM_KERNEL_TABLES=portable

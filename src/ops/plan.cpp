@@ -56,9 +56,9 @@ void Plan::run_detour(const Arguments& arguments, const Stream& stream) const {
     const auto elements = static_cast<std::size_t>(make_dense(dense, D));
     Settings settings = settings_;
     settings.autotune = Autotune::none;
-    return Detour{cached_plan(dense, settings),
-                  cached_plan(copy_of_output(dense, problem_), settings),
-                  elements * size_of(dense.dtype[D])};
+    auto compute = std::make_unique<const Plan>(dense, settings);
+    auto copy = std::make_unique<const Plan>(copy_of_output(dense, problem_), settings);
+    return Detour{std::move(compute), std::move(copy), elements * size_of(dense.dtype[D])};
   });
   const StoragePtr temporary = rent_bytes(settings_.device, detour.bytes, stream);
   Arguments redirected = arguments;

@@ -63,10 +63,11 @@ class Plan {
   const Tuner& tuner() const { return tuner_; }
 
  private:
-  // The way round an overlap: into a dense temporary, and from there to D.
+  // The way round an overlap: into a dense temporary, and from there to D. Its plans do not come
+  // from the cache, which could answer with this very one and so keep it alive for ever.
   struct Detour {
-    PlanPtr compute;
-    PlanPtr copy;
+    std::unique_ptr<const Plan> compute;
+    std::unique_ptr<const Plan> copy;
     std::size_t bytes;
   };
 

@@ -303,6 +303,9 @@ TEST(PlanCache, TellsEveryDifferenceAndForgetsTheOldest) {
 
   const std::weak_ptr<const detail::Plan> idle = cached_plan(problem_of(cases[1]), {});
   const std::weak_ptr<const detail::Plan> busy = cached_plan(problem_of(base), {});
+  // A plan that has been round an overlap must go too.
+  std::vector<std::complex<float>> x(9);
+  idle.lock()->run_pooled({.a = x.data(), .b = x.data(), .d = x.data()}, {});
   plans.clear();
   for (std::size_t n = 0; n < detail::plan_cache_capacity; ++n) {
     const Operand vector = described({static_cast<std::int64_t>(n) + 5000}, "i");
