@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from . import _types
 
 Sublist = tuple[int, ...]
@@ -35,9 +37,10 @@ def symbol(number: int) -> str:
 
 def integer(value: Any, what: str, limit: int = 2**63) -> int:
     """A count or an index, from 0 to below `limit`."""
-    if isinstance(value, bool) or not (isinstance(value, int) or hasattr(value, "__index__")):
-        raise TypeError(f"{what} is {value!r}, not an integer")
-    number = operator.index(value)
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{what} is {value!r}, not an integer") from None
     if not 0 <= number < limit:
         raise ValueError(f"{what} is {number}, not from 0 to {limit - 1}")
     return number
@@ -68,7 +71,7 @@ def split(first: Any, rest: tuple[Any, ...]) -> tuple[Equation, tuple[Any, ...]]
 
 
 def _optimize(value: Any) -> str | Path:
-    if value is None or isinstance(value, bool):
+    if value is None or isinstance(value, (bool, np.bool_)):
         return "auto" if value else "none"
     if isinstance(value, (list, tuple)):
         if len(value) == 0 or not isinstance(value[0], str):
@@ -110,8 +113,5 @@ def options(
             memory_limit = int(memory_limit)
         memory_limit = integer(memory_limit, "einsum: memory_limit", 2**64)
     if dtype is not None:
-        try:
-            dtype = _types.name_of(dtype)
-        except TypeError as error:
-            raise TypeError(f"einsum: dtype: {error}") from None
+        dtype = _types.name_of(dtype, "einsum: dtype: ")
     return Options(dtype, order, casting, _optimize(optimize), precision, memory_limit)

@@ -132,7 +132,7 @@ def _einsum(
         framework = framework_of(first)
         if framework is not DLPACK:
             if isinstance(first, np.ndarray):
-                _check_type(first)
+                _types.name_of(first.dtype, "einsum: operand 0: ")
                 shape = first.shape
             else:
                 shape = Call("einsum", operands, None).inputs[0].shape
@@ -142,13 +142,6 @@ def _einsum(
 
     call = Call("einsum", operands, out, may_be_lazy=True)
     return _kernels.contract(equation, call, options, alpha, beta, is_torch)
-
-
-def _check_type(array: Any) -> None:
-    try:
-        _types.name_of(array.dtype)
-    except TypeError as error:
-        raise TypeError(f"einsum: operand 0: {error}") from None
 
 
 def _with_shape(operation: str, array: Any) -> tuple[Any, tuple[int, ...]]:

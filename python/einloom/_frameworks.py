@@ -61,7 +61,7 @@ class Framework:
         """The array itself if `borrow` can take it, or else a copy."""
         if native.from_numpy(array) is not None:
             return array
-        _types.name_of(array.dtype)
+        _types.name_of(array.dtype, context="")
         return array.astype(array.dtype.newbyteorder("="), order="K")
 
     def borrow(self, array: Any, stream: int) -> native.Array:

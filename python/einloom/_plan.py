@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 from . import _arguments, _kernels, _types
@@ -278,7 +279,9 @@ def plan(
     """
     equation, operands = _arguments.split(equation, arrays_or_shapes)
     options = _arguments.options(dtype, None, "safe", optimize, precision, memory_limit)
-    if search_seconds is not None and not 0 <= search_seconds < math.inf:
+    if search_seconds is not None and not (
+        isinstance(search_seconds, Real) and 0 <= float(search_seconds) < math.inf
+    ):
         raise ValueError(f"plan: search_seconds is {search_seconds!r}, not a length of time")
     # Shapes alone on the CPU leave nothing to describe or to refuse, so kernels can wait.
     if device is None and precision == "standard" and set(map(type, operands)) == {tuple}:

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from . import _einloom as native
@@ -132,8 +133,24 @@ def evaluate(
 
 def should_record(operands: Sequence[Any]) -> bool:
     """Whether the call goes through the operator. Tensors mixed with other arrays need not."""
-    tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
-    return len(tensors) == len(operands) or any(tensor.requires_grad for tensor in tensors)
+    return all(isinstance(x, (torch.Tensor, int, float, complex)) for x in operands) or any(
+        isinstance(x, torch.Tensor) and x.requires_grad for x in operands
+    )
+
+
+def _as_tensors(operands: Sequence[Any]) -> list[Any]:
+    tensors = [x for x in operands if isinstance(x, torch.Tensor)]
+    if len(tensors) == len(operands):
+        return tensors
+
+    def convert(other: Any) -> Any:
+        if not isinstance(other, (int, float, complex)):
+            return torch.from_numpy(np.array(other))
+        # As in PyTorch's arithmetic, a Python number does not widen the tensors.
+        dtypes = [torch.result_type(tensor, other) for tensor in tensors]
+        return tensors[0].new_tensor(other, dtype=functools.reduce(torch.promote_types, dtypes))
+
+    return [x if isinstance(x, torch.Tensor) else convert(x) for x in operands]
 
 
 def _as_text(equation: Equation) -> str:
@@ -148,7 +165,7 @@ def _as_text(equation: Equation) -> str:
 
 
 def einsum(equation: Equation, operands: Sequence[Any], options: Options, alpha: Any) -> Any:
-    tensors = [x if isinstance(x, torch.Tensor) else torch.tensor(x) for x in operands]
+    tensors = _as_tensors(operands)
     if hasattr(alpha, "item") and not isinstance(alpha, torch.Tensor):
         alpha = alpha.item()
     if not isinstance(alpha, (int, float, complex)):

@@ -13,17 +13,20 @@ SMALL_FLOATS = ("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 
 
-def name_of(dtype: Any) -> str:
+def name_of(dtype: Any, context: str = "einsum: ") -> str:
     """The name of a NumPy or PyTorch type, or of anything that NumPy takes for one."""
     if isinstance(dtype, str) and dtype in native.kinds:
         return dtype
     if type(dtype).__module__ == "torch":
         name = str(dtype).removeprefix("torch.")
     else:
-        dtype = np.dtype(dtype)
+        try:
+            dtype = np.dtype(dtype)
+        except TypeError as error:
+            raise TypeError(f"{context}{error}") from None
         name = {"g": "long double", "G": "complex long double"}.get(dtype.char, dtype.name)
     if name not in native.kinds:
-        raise TypeError(f"the type {name} is not supported")
+        raise TypeError(f"{context}the type {name} is not supported")
     return name
 
 

@@ -198,7 +198,7 @@ Scalar to_scalar(nb::handle number, std::string_view what) {
   const Py_complex value = PyComplex_AsCComplex(number.ptr());
   if (PyErr_Occurred() != nullptr) {
     PyErr_Clear();
-    fail<TypeError>(what, " is ", detail::quote(nb::repr(number).c_str()), ", not a number");
+    fail<TypeError>(what, " is of type ", Py_TYPE(number.ptr())->tp_name, ", not a number");
   }
   return value.imag == 0 ? Scalar(value.real) : Scalar(std::complex(value.real, value.imag));
 }

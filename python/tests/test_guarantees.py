@@ -128,6 +128,7 @@ SELF_OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(3), (2, 2), (8, 8))
         (TypeError, "operand 0.*float64 to float32.*'safe'", ("ij->", A), {"dtype": "f4"}),
         (TypeError, "out cannot be a list", ("ij->i", A), {"out": [0, 0]}),
         (TypeError, "alpha.*not a number", ("ij->", A), {"alpha": "2"}),
+        (TypeError, "label of operand 0 is array", (None, A), {}),
         (TypeError, "optimize", ("ij->", A), {"optimize": 2.5}),
         (ValueError, "read-only", ("ij->i", A), {"out": np.frombuffer(bytes(16))}),
         (ValueError, "overlaps itself", ("ij,kj->ik", A, A), {"out": SELF_OVERLAPPING}),

@@ -79,6 +79,8 @@ def test_types_follow_torch():
             assert_close(einsum(equation, *operands), torch.einsum(equation, *operands))
     assert einsum("ij,kj", a.bfloat16(), a.half()).dtype == torch.float32
     assert einsum("ij,ij->ij", a, a.half()).dtype == torch.float16
+    for x in (a.float(), a.double(), a.double().requires_grad_()):
+        assert_close(einsum("ij,->ij", x, 0.1), x * 0.1, rtol=0, atol=0)
     assert einsum("ij,kj", a, a, dtype=torch.float64).dtype == torch.float64
 
 
@@ -100,7 +102,7 @@ def test_other_forms_of_call():
     assert_close(einloom.tensordot(a, b, 1), a @ b)
     assert einloom.transpose(a).data_ptr() == einsum("ij->ji", a).data_ptr() == a.data_ptr()
     for result in (
-        einsum("ij,jk", a, b.detach().numpy()),
+        einsum("ij,jk", a, b.detach().numpy()[:, ::-1]),
         einloom.plan("ij,jk", a, b)(a, b),
         einsum("ij,jk,k->ik", a, b, torch.ones(4), optimize=[(1, 2), (0, 1)]),
     ):
@@ -159,9 +161,11 @@ def test_compile_makes_one_graph(dynamic):
         assert_close(*(torch.autograd.grad(x.sum(), operands) for x in (result, expected)))
 
 
-def test_compile_with_a_changing_alpha():
+def test_compile_of_sublists_and_a_changing_alpha():
     (a,) = randn((3, 3))
-    scaled = torch.compile(lambda x, s: einsum("ij,jk", x, x, alpha=s), backend="aot_eager")
+    scaled = torch.compile(
+        lambda x, s: einsum(x, [0, 1], x, [1, 2], alpha=s), fullgraph=True, backend="aot_eager"
+    )
     for alpha in (2, 3, 0.5, 0.25):
         assert_close(scaled(a, alpha), alpha * a @ a)
 
