@@ -27,6 +27,7 @@ class Arena {
  public:
   explicit Arena(void* memory) : memory_(static_cast<char*>(memory)) {}
 
+  bool only_measures() const { return memory_ == nullptr; }
   std::size_t used() const { return used_; }
 
   template <class Entry>
@@ -199,6 +200,21 @@ class Builder {
     return stride;
   }
 
+  const std::int64_t* list_lanes(Side side, std::int64_t repeated) {
+    const Lanes lanes = scheme_.route[side].lanes;
+    Table<std::int64_t> offsets = arena_.start<std::int64_t>(0);
+    std::int64_t last = 0;
+    for (int i = first_of(lanes); is_lane(lanes, i); ++i) {
+      arena_.repeat(offsets, extent_[i], stride_[side][i]);
+      last += (extent_[i] - 1) * stride_[side][i];
+    }
+    while (offsets.count % scheme_.width != 0) arena_.append(offsets, last);
+    if (auto* const end = arena_.end<std::int64_t>(); end != nullptr && repeated != 0) {
+      std::copy_backward(end - scheme_.width - repeated, end - repeated, end);
+    }
+    return offsets.entries;
+  }
+
   void pack(Side side, const StrideOrder& order) {
     const Lanes lanes = scheme_.route[side].lanes;
     const ByAxis packed = lay_out_packed(side);
@@ -210,19 +226,14 @@ class Builder {
     const auto extend_run = [&](std::int64_t& run, std::int64_t count, int i) {
       if (run == count && stride_[side][i] == run * scheme_.element_bytes) run *= extent_[i];
     };
-    Table<std::int64_t> offsets = arena_.start<std::int64_t>(0);
-    std::int64_t last = 0;
-    for (int i = first_of(lanes); is_lane(lanes, i); ++i) {
-      extend_run(packing.lane_run, offsets.count, i);
-      arena_.repeat(offsets, extent_[i], stride_[side][i]);
-      last += (extent_[i] - 1) * stride_[side][i];
+    std::int64_t count = 1;
+    for (int i = first_of(lanes); is_lane(lanes, i); count *= extent_[i++]) {
+      extend_run(packing.lane_run, count, i);
     }
-    while (offsets.count % scheme_.width != 0) arena_.append(offsets, last);
     packing.repeated = lanes.group == scheme_.lanes.group ? repeated_lanes() : 0;
-    if (auto* const end = arena_.end<std::int64_t>(); end != nullptr && packing.repeated != 0) {
-      std::copy_backward(end - scheme_.width - packing.repeated, end - packing.repeated, end);
-    }
-    packing.lane_offsets = offsets.entries;
+    // One run needs no table. Room is left for it, since an edge may break the run.
+    if (packing.lane_run != packing.lanes || arena_.only_measures())
+      packing.lane_offsets = list_lanes(side, packing.repeated);
 
     packing.rows = arena_.start(OffsetPair{});
     for (const int i : order) {

@@ -81,6 +81,7 @@ struct Block {
 struct Packing {
   std::int64_t lanes = 0;
   /// For whole vectors. The last is moved back over `repeated` lanes, or padded with its last lane.
+  /// Null if the lanes are all one run.
   const std::int64_t* lane_offsets = nullptr;
   std::int64_t repeated = 0;
   Table<OffsetPair> rows;

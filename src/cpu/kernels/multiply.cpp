@@ -13,7 +13,7 @@ namespace einloom::detail::cpu::EINLOOM_TABLE::gett {
 namespace {
 
 // Steps between prefetches. Spread out like this, they seldom fill the miss queue.
-constexpr int unroll = 4;
+constexpr int steps_per_prefetch = 4;
 // How many tiles ahead out is prefetched: enough for memory's latency when the sum is short.
 constexpr int tiles_ahead = 3;
 
@@ -62,6 +62,11 @@ struct Tile {
   static constexpr int size = Rows * Columns * parts;
   // A small tile keeps several sets of sums, or it would wait on the latency of each addition.
   static constexpr int sets = size <= 2 ? 4 : size <= 4 ? 2 : 1;
+  // Tiles that only mend the edges of a block are spared the unrolled loops, which are slow to
+  // build.
+  static constexpr TileShape most = tile_shape<T, Complex>(Broadcast);
+  static constexpr bool is_tuned = Columns == 1 || 2 * Rows * Columns > most.rows* most.columns;
+  static constexpr int unroll = is_tuned ? steps_per_prefetch : sets;
 
   V sum[sets][Columns * parts][Rows];
   const char* left[Rows];
@@ -105,7 +110,7 @@ struct Tile {
     const auto whole = [](const char* address, int) EINLOOM_HOT_LAMBDA { return load<V>(address); };
     const std::int64_t unrolled = layout.whole_steps / unroll * unroll;
     const OffsetPair* const table = layout.steps.entries;
-    if (layout.steps_are_dense) {
+    if (is_tuned && layout.steps_are_dense) {
       for (std::int64_t at = 0; at != unrolled * right_step; at += unroll * right_step) {
         if (line != last_line) prefetch_to_l2(upcoming + *line++);
         EINLOOM_UNROLL
