@@ -17,11 +17,26 @@ constexpr int steps_per_prefetch = 4;
 // How many tiles ahead out is prefetched: enough for memory's latency when the sum is short.
 constexpr int tiles_ahead = 3;
 
-// The lines that are still to be prefetched.
-struct Upcoming {
+struct Lines {
+  const char* origin;
   const std::int64_t* next;
   const std::int64_t* end;
+
+  EINLOOM_HOT void prefetch_one() {
+    if (next != end) prefetch_to_l2(origin + *next++);
+  }
+};
+
+// The next box's lines, dealt out evenly to this box's tiles.
+struct Upcoming {
+  Lines rest;
   std::int64_t per_tile;
+
+  EINLOOM_HOT Lines deal() {
+    const std::int64_t* const first = rest.next;
+    if (first != rest.end) rest.next += lesser(per_tile, rest.end - first);
+    return {rest.origin, first, rest.next};
+  }
 };
 
 // Tiles of one size, side by side.
@@ -62,11 +77,9 @@ struct Tile {
   static constexpr int size = Rows * Columns * parts;
   // A small tile keeps several sets of sums, or it would wait on the latency of each addition.
   static constexpr int sets = size <= 2 ? 4 : size <= 4 ? 2 : 1;
-  // Tiles that only mend the edges of a block are spared the unrolled loops, which are slow to
-  // build.
-  static constexpr TileShape most = tile_shape<T, Complex>(Broadcast);
-  static constexpr bool is_tuned = Columns == 1 || 2 * Rows * Columns > most.rows* most.columns;
-  static constexpr int unroll = is_tuned ? steps_per_prefetch : sets;
+
+  static constexpr auto whole_vector = [](const char* address, int)
+                                           EINLOOM_HOT_LAMBDA { return load<V>(address); };
 
   V sum[sets][Columns * parts][Rows];
   const char* left[Rows];
@@ -103,32 +116,37 @@ struct Tile {
     }
   }
 
-  // Takes the steps whose vectors are whole, and prefetches some lines on the way.
-  EINLOOM_HOT void take_whole_steps(const BlockLayout& layout, const char* upcoming,
-                                    const std::int64_t* line, const std::int64_t* last_line) {
-    constexpr std::int64_t right_step = Broadcast ? parts * sizeof(T) : vector_bytes;
-    const auto whole = [](const char* address, int) EINLOOM_HOT_LAMBDA { return load<V>(address); };
-    const std::int64_t unrolled = layout.whole_steps / unroll * unroll;
-    const OffsetPair* const table = layout.steps.entries;
-    if (is_tuned && layout.steps_are_dense) {
-      for (std::int64_t at = 0; at != unrolled * right_step; at += unroll * right_step) {
-        if (line != last_line) prefetch_to_l2(upcoming + *line++);
+  // Takes steps of whole vectors, a multiple of `steps_per_prefetch`, prefetching on the way.
+  template <class Cursor, class Offset>
+  EINLOOM_HOT void take_steps(Cursor at, Cursor end, std::int64_t stride, Offset offset,
+                              Lines& lines) {
+    while (at != end) {
+      lines.prefetch_one();
+      // Unrolled any further, GCC moves a large tile's sums about, and spills some.
+      _Pragma("GCC unroll 1") for (const Cursor pause = at + steps_per_prefetch * stride;
+                                   at != pause; at += sets * stride) {
         EINLOOM_UNROLL
-        for (int u = 0; u < unroll; ++u) {
-          const OffsetPair offset{at * (vector_bytes / right_step) + u * vector_bytes,
-                                  at + u * right_step};
-          step(offset, u % sets, whole);
-        }
-      }
-    } else {
-      for (const OffsetPair* next = table; next != table + unrolled; next += unroll) {
-        if (line != last_line) prefetch_to_l2(upcoming + *line++);
-        EINLOOM_UNROLL
-        for (int u = 0; u < unroll; ++u) step(next[u], u % sets, whole);
+        for (int set = 0; set < sets; ++set) step(offset(at + set * stride), set, whole_vector);
       }
     }
-    for (std::int64_t i = unrolled; i != layout.whole_steps; ++i) step(table[i], 0, whole);
-    while (line != last_line) prefetch_to_l2(upcoming + *line++);
+  }
+
+  EINLOOM_HOT void take_whole_steps(const BlockLayout& layout, Lines lines) {
+    const OffsetPair* const table = layout.steps.entries;
+    const std::int64_t count = layout.whole_steps / steps_per_prefetch * steps_per_prefetch;
+    if (layout.steps_are_dense) {
+      constexpr std::int64_t stride = Broadcast ? parts * sizeof(T) : vector_bytes;
+      const auto dense = [](std::int64_t at) EINLOOM_HOT_LAMBDA {
+        return OffsetPair{at * (vector_bytes / stride), at};
+      };
+      take_steps<std::int64_t>(0, count * stride, stride, dense, lines);
+    } else {
+      take_steps(
+          table, table + count, 1, [](const OffsetPair* at) EINLOOM_HOT_LAMBDA { return *at; },
+          lines);
+    }
+    for (std::int64_t i = count; i != layout.whole_steps; ++i) step(table[i], 0, whole_vector);
+    while (lines.next != lines.end) lines.prefetch_one();
   }
 
   EINLOOM_HOT V total(int j, int i) const {
@@ -191,7 +209,8 @@ EINLOOM_HOT void write_whole(const Block& block, const TileSlots& at, V (&tile)[
 template <class T, bool Complex, bool Broadcast, int Rows, int Columns>
 void multiply_strips(const Block& given, Strip row_strip, Strip column_strip, Upcoming& upcoming) {
   using V = Vec<T>;
-  // Copies, which no store to out can be thought to change.
+  // Copies, which no store to out can be thought to change. Factors and signs are read from the
+  // original, or they would be made into vectors once, and take registers from the sums.
   const Block block = given;
   const BlockLayout layout = *given.layout;
   const bool sums_lanes = !Broadcast && layout.lanes == depth;
@@ -229,11 +248,7 @@ void multiply_strips(const Block& given, Strip row_strip, Strip column_strip, Up
 
       Tile<T, Complex, Broadcast, Rows, Columns> tile(left, right, at);
       const bool masks_all = partial && layout.exact_loads && !sums_lanes;
-      if (!masks_all) {
-        const auto* const line = upcoming.next;
-        if (line != upcoming.end) upcoming.next += lesser(upcoming.per_tile, upcoming.end - line);
-        tile.take_whole_steps(layout, block.upcoming, line, upcoming.next);
-      }
+      if (!masks_all) tile.take_whole_steps(layout, upcoming.deal());
       if (partial) {
         int counts[Rows];
         EINLOOM_UNROLL
@@ -247,14 +262,14 @@ void multiply_strips(const Block& given, Strip row_strip, Strip column_strip, Up
       }
 
       V result[Columns * Rows];
-      tile.collect(layout, result);
+      tile.collect(*given.layout, result);
       bool repeats = !Broadcast && repeats_matter && entry->repeated != 0;
       if (Broadcast && repeats_matter) {
         EINLOOM_UNROLL
         for (int i = 0; i < Rows; ++i) repeats |= at.row[i].repeated != 0;
       }
       if (is_plain && !repeats && !(partial && layout.exact_stores)) {
-        write_whole<Rows, Columns>(block, {entry, at.row, at.column}, result);
+        write_whole<Rows, Columns>(given, {entry, at.row, at.column}, result);
       } else {
         V spilled[Columns *
                   Rows];  // a copy, so that `result` has no address and stays in registers
@@ -295,7 +310,7 @@ void multiply_block(const Block& block, std::integer_sequence<int, N...> /*shape
 
   const BlockLayout& layout = *block.layout;
   const Table<std::int64_t> lines = block.upcoming_lines;
-  Upcoming upcoming{lines.entries, lines.entries + lines.count, 0};
+  Upcoming upcoming{{block.upcoming, lines.entries, lines.entries + lines.count}, 0};
   if (lines.count != 0) {
     const std::int64_t tiles = layout.batch_slots.count *
                                ((layout.row_slots.count + most.rows - 1) / most.rows) *
