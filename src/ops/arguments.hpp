@@ -18,9 +18,9 @@
 namespace einloom::detail {
 
 /// Throws `TypeError` if `scalar` would lose an imaginary part or a fraction in `compute`.
-inline const Scalar& check_scalar(std::string_view operation, std::string_view name,
-                                  const Scalar& scalar, DType compute) {
-  if (scalar.is_integer()) return scalar;
+inline void check_scalar(std::string_view operation, std::string_view name, const Scalar& scalar,
+                         DType compute) {
+  if (scalar.is_integer()) return;
   const double real = scalar.real();
   const auto is_whole = [real] {
     return real == std::trunc(real) && real >= -0x1p63 && real < 0x1p64;
@@ -28,7 +28,6 @@ inline const Scalar& check_scalar(std::string_view operation, std::string_view n
   if ((scalar.imag() != 0 && !is_complex(compute)) || (!is_floating(compute) && !is_whole())) {
     fail<TypeError>(operation, ": ", name, " is ", scalar, ", but the arithmetic is in ", compute);
   }
-  return scalar;
 }
 
 /// One operand of a plan, as each execution must give it.

@@ -60,18 +60,16 @@ inline Scalars OperationState::scalars(const ExecuteOptions& options) const {
   if (options.gamma && (scalar_map_ == permutation || scalar_map_ == fold)) {
     fail(name_, ": there is no gamma, but it was given as ", *options.gamma);
   }
-  const auto checked = [this](std::string_view name, const Scalar& scalar) -> const Scalar& {
-    return check_scalar(name_, name, scalar, plan_->problem().compute);
-  };
+  const DType compute = plan_->problem().compute;
+  check_scalar(name_, "alpha", options.alpha, compute);
+  if (options.beta) check_scalar(name_, "beta", *options.beta, compute);
+  if (options.gamma) check_scalar(name_, "gamma", *options.gamma, compute);
+
   static constexpr Scalar zero = 0;
   static constexpr Scalar one = 1;
-  const Scalar& alpha = checked("alpha", options.alpha);
-  const Scalar& beta = options.beta          ? checked("beta", *options.beta)
-                       : scalar_map_ == fold ? zero
-                                             : one;
-  const Scalar& gamma = options.gamma                ? checked("gamma", *options.gamma)
-                        : scalar_map_ == permutation ? zero
-                                                     : one;
+  const Scalar& alpha = options.alpha;
+  const Scalar& beta = options.beta ? *options.beta : scalar_map_ == fold ? zero : one;
+  const Scalar& gamma = options.gamma ? *options.gamma : scalar_map_ == permutation ? zero : one;
   if (scalar_map_ == fold) return {one, one, alpha, beta};
   if (scalar_map_ == right_trinary) return {beta, gamma, one, alpha};
   return {alpha, beta, one, gamma};

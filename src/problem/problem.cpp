@@ -9,7 +9,7 @@ namespace {
 constexpr std::array role_names{'A', 'B', 'C', 'D'};
 
 std::string operand_text(const Problem& problem, Role role) {
-  const std::string text = concat(role_names[role], ':', problem.dtype[role]);
+  std::string text = concat(role_names[role], ':', problem.dtype[role]);
   if (role == D || problem.unary[role] == Op::identity) return text;
   return concat(problem.unary[role], '(', text, ')');
 }

@@ -117,7 +117,7 @@ void sum_lone_modes(Program& program, Step& product, Role role) {
 
   Step sum = unary_step(problem.dtype[role], problem.unary[role], problem.compute, problem.compute);
   sum.problem.fold = Op::add;
-  const auto lone = std::ranges::stable_partition(problem.modes, std::not_fn(is_lone));
+  const auto lone = std::ranges::partition(problem.modes, std::not_fn(is_lone));
   for (Mode& mode : problem.modes) {
     const std::int64_t stride = mode.stride[role];
     if (is_lone(mode)) {
