@@ -18,45 +18,45 @@ namespace {
 
 constexpr double loads_per_cycle = 1.5;
 // How much longer a step takes when both its operands are vectors, along the sum or the batch.
-constexpr double depth_lanes_penalty = 0.4;
-constexpr double batch_lanes_penalty = 0.3;
+constexpr double depth_lanes_penalty = 0.32;
+constexpr double batch_lanes_penalty = 0.34;
 // And when it loads a partly filled vector in place.
-constexpr double masked_step_cycles = 1;
+constexpr double masked_step_cycles = 0.91;
 // Starting and ending a tile, apart from its results.
 constexpr double tile_cycles = 25;
 // Writing one vector of a tile: whole, partly filled, or summed across its lanes.
 constexpr double whole_result_cycles = 1.2;
 constexpr double partial_result_cycles = 18;
-constexpr double summed_result_cycles = 10;
+constexpr double summed_result_cycles = 14;
 // Each run of memory that tiles write in place, in an out that is larger than L2.
 constexpr double scattered_run_cycles = 7.5;
 
 // Packing one vector: by a copy, by transposing, and for each element otherwise.
 constexpr double copy_cycles = 4.1;
 constexpr double transpose_cycles = 4;
-constexpr double element_cycles = 2;
+constexpr double element_cycles = 1.8;
 constexpr double convert_cycles = 3;
 // Each row of a packed box, for its tables and loops.
-constexpr double packed_row_cycles = 1.7;
+constexpr double packed_row_cycles = 1.4;
 // For each vector, if the operand is larger than L1; and again, if it is larger than L2.
-constexpr double packed_beyond_l1_cycles = 0.82;
-constexpr double packed_beyond_l2_cycles = 0.5;
+constexpr double packed_beyond_l1_cycles = 0.96;
+constexpr double packed_beyond_l2_cycles = 0.29;
 // Unpacking costs this much more, since its stores wait for memory with no arithmetic beside them.
-constexpr double unpack_penalty = 0.38;
+constexpr double unpack_penalty = 0.3;
 // Building tables and stepping through boxes, which a single box read in place is spared.
 constexpr double setup_cycles = 1300;
 
 // How much longer a step takes on an input read in place, if one batch entry of it is larger than
 // L1; and how much more if it is larger than L2, or its steps all fall in a few cache sets.
-constexpr double vectors_beyond_l1_penalty = 0.15;
-constexpr double vectors_beyond_l2_penalty = 0.19;
-constexpr double broadcast_beyond_l1_penalty = 0.15;
-constexpr double broadcast_beyond_l2_penalty = 0.23;
-constexpr double aliasing_penalty = 0.5;
+constexpr double vectors_beyond_l1_penalty = 0.3;
+constexpr double vectors_beyond_l2_penalty = 0.16;
+constexpr double broadcast_beyond_l1_penalty = 0.2;
+constexpr double broadcast_beyond_l2_penalty = 0.12;
+constexpr double aliasing_penalty = 0.45;
 constexpr std::int64_t aliasing_stride_bytes = 1024;
 // Of those, the share that is left if the input runs along the sum, or is read only once.
-constexpr double along_sum_share = 0.2;
-constexpr double read_once_share = 0.41;
+constexpr double along_sum_share = 0.25;
+constexpr double read_once_share = 0.78;
 // Cycles for each broadcast element that is the only one its tile needs from a line beyond L1.
 constexpr double lone_element_cycles = 0.61;
 
