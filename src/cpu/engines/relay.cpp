@@ -68,8 +68,8 @@ PerMode choose_part(const Problem& problem, Role leader, int kept, std::int64_t 
 std::vector<int> buffer_order(const Problem& problem, Role leader, int kept, const PerMode& part) {
   std::vector<int> order(kept);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {},
-                           [&](int i) { return std::abs(problem.modes[i].stride[leader]); });
+  std::ranges::sort(order, {},
+                    [&](int i) { return std::pair(std::abs(problem.modes[i].stride[leader]), i); });
   const auto own =
       std::ranges::find_if(order, [&](int i) { return problem.modes[i].stride[leader] != 0; });
   auto end = own;

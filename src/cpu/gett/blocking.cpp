@@ -23,7 +23,7 @@ constexpr std::int64_t line_bytes = 64;
 constexpr double l1_share_of_broadcast_columns = 0.25;
 constexpr double l1_share_of_vector_columns = 0.5;
 constexpr double l2_share_of_resident_box = 0.4;
-constexpr double l2_share_of_passing_box = 0.2;
+constexpr double l2_share_of_passing_box = 0.25;
 // A panel of bf16 pieces is too large for L1. This gives a sum of 512 steps with 2 MiB of L2.
 constexpr double l2_share_of_split_panel = 3.0 / 64;
 // An input counts as passing if the other one's own extent is no more than this.
@@ -35,10 +35,10 @@ constexpr double most_outer_bytes_in_all = 16 << 20;
 constexpr double out_weight = 2;
 // A batch that is innermost gets this many lines before other axes grow. One that is not shares
 // the cost of a step between small matrices, up to this share of a passing box.
-constexpr double batch_lines = 2;
-constexpr double batch_share_of_box = 0.25;
-// Operands this many times larger than L2 are prefetched, if a box takes at most this share of it.
-constexpr double far_multiple_of_l2 = 2;
+constexpr double batch_lines = 4;
+constexpr double batch_share_of_box = 0.5;
+// Operands larger than this share of L3 are prefetched, if a box takes at most that share of L2.
+constexpr double l3_share_of_far_operand = 0.2;
 constexpr double l2_share_of_prefetched_box = 0.5;
 // With no more arithmetic than this on each element there is nothing to hide a prefetch behind.
 constexpr std::int64_t reuse_worth_prefetching = 4;
@@ -275,7 +275,7 @@ void deal_to_threads(Scheme& scheme, double outer_bytes) {
 // come in bursts between stretches of arithmetic, and where tiles cut across the order of memory.
 void choose_prefetching(Scheme& scheme, const Machine& machine) {
   const auto is_far = [&](Side side) {
-    return scheme.bytes(side) > far_multiple_of_l2 * machine.l2_bytes;
+    return scheme.bytes(side) > l3_share_of_far_operand * machine.l3_bytes;
   };
   for (const Side side : {left, right}) {
     Route& route = scheme.route[side];

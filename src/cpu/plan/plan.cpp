@@ -20,10 +20,11 @@ std::vector<LaunchPtr> plan_contraction(const Problem& problem, const Target& ta
   if (target.search != Search::quick || seconds(launches[0]) >= least_relay_seconds) {
     Target for_parts = target;
     for_parts.search = std::min(target.search, Search::patient);
-    if (LaunchPtr relay = plan_relay(problem, for_parts, machine))
-      launches.push_back(std::move(relay));
+    if (const LaunchPtr relay = plan_relay(problem, for_parts, machine)) {
+      launches.insert(seconds(relay) < seconds(launches[0]) ? launches.begin() : launches.end(),
+                      relay);
+    }
   }
-  if (launches.size() > 1) std::ranges::stable_sort(launches, {}, seconds);
   if (target.search != Search::tuning) launches.resize(1);
   return launches;
 }
