@@ -58,10 +58,9 @@ Shape parse_shape(std::string_view text) {
 
 std::size_t parse_bytes(std::string_view text) {
   const std::string_view whole = trimmed(text);
-  const char* last = whole.data() + whole.size();
   double count = 0;
-  const auto [end, error] = std::from_chars(whole.data(), last, count);
-  const double unit = unit_bytes(std::string(trimmed({end, last})));
+  const auto [end, error] = std::from_chars(whole.data(), whole.data() + whole.size(), count);
+  const double unit = unit_bytes(std::string(trimmed(whole.substr(end - whole.data()))));
   if (error != std::errc() || unit == 0 || !(count >= 0 && count * unit < 0x1p64)) {
     fail("memory limit: ", quote(text), " is not a size; write 4096, 512MB or 2GiB");
   }

@@ -2,6 +2,8 @@
 #include <csignal>
 #include <cstdio>
 #include <exception>
+#include <string>
+#include <vector>
 
 #include "commands.hpp"
 
@@ -71,6 +73,17 @@ void add_info(CLI::App& app, Request& request) {
   command.footer("Examples:\n  einloom info\n  einloom info --json");
 }
 
+/// Last first, as CLI11 takes them. It would split the shape `[3,4]` into a list of two operands.
+std::vector<std::string> arguments_for_parser(int argc, char** argv) {
+  std::vector<std::string> arguments;
+  while (--argc > 0) {
+    const std::string argument = argv[argc];
+    arguments.push_back(argument.starts_with('[') && argument.ends_with(']') ? ' ' + argument
+                                                                             : argument);
+  }
+  return arguments;
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Tensor contraction on CPUs and CUDA GPUs.", "einloom");
   app.set_version_flag("--version", "einloom " EINLOOM_VERSION);
@@ -84,10 +97,12 @@ int run(int argc, char** argv) {
   const CLI::App& explain = add_explain(app, request);
   add_info(app, request);
   try {
-    app.parse(argc, argv);
+    app.parse(arguments_for_parser(argc, argv));
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
-    return complain(bad_usage, error.what(), "; see einloom --help");
+    const bool has_command = !app.get_subcommands().empty();
+    return complain(bad_usage, has_command ? error.what() : "expected einsum, explain or info",
+                    "; see einloom --help");
   }
 
   std::string text = einsum.parsed()    ? run_einsum(request)

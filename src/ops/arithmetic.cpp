@@ -27,12 +27,12 @@ ConstTensorRef constant(const Scalar& number, DType dtype, Device device, const 
   if ((number.imag() != 0 && !is_complex(dtype)) || (!is_whole && !is_floating(dtype))) {
     fail<TypeError>(operation, ": ", dtype, " cannot hold ", number);
   }
-  const TensorRef on_host = temporary(dtype, {});
+  TensorRef on_host = temporary(dtype, {});
   visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
     *static_cast<T*>(on_host.data()) = number.as<T>();
   });
   if (device.is_cpu()) return on_host;
-  const TensorRef on_device = temporary(dtype, {}, device, stream);
+  TensorRef on_device = temporary(dtype, {}, device, stream);
   copy(on_host, on_device, stream);
   return on_device;
 }

@@ -66,7 +66,7 @@ ConstTensorRef dense_on_host(const ConstTensorRef& tensor, DType dtype, const St
     wait_for_queued(stream);
     return tensor;
   }
-  const TensorRef dense = temporary(dtype, tensor.shape());
+  TensorRef dense = temporary(dtype, tensor.shape());
   copy(tensor, dense, stream);
   return dense;
 }

@@ -15,7 +15,7 @@
 #include "core/limits.hpp"
 #include "core/names.hpp"
 #include "core/reach.hpp"
-#include "support/expect_error.hpp"
+#include "support/throws.hpp"
 
 namespace einloom {
 namespace {
@@ -41,9 +41,9 @@ TEST(Shape, GrowsCopiesAndMovesAtEveryRank) {
     const Shape moved = std::move(copy);
     ASSERT_EQ(std::vector(moved.begin(), moved.end()), expected);
   }
-  EXPECT_ERROR(InvalidArgument, "rank 65", shape.push_back(1));
+  EXPECT_REFUSED(InvalidArgument, "rank 65", shape.push_back(1));
   EXPECT_EQ(shape, Shape(expected));
-  EXPECT_ERROR(std::invalid_argument, "rank 70", Shape(std::vector<int>(70, 1)));
+  EXPECT_REFUSED(std::invalid_argument, "rank 70", Shape(std::vector<int>(70, 1)));
 }
 
 TEST(Layout, KnowsItsOrderAndReach) {
@@ -63,12 +63,12 @@ TEST(Layout, KnowsItsOrderAndReach) {
 
 TEST(Layout, RefusesWhatCannotBeAddressed) {
   constexpr std::int64_t huge = std::int64_t{1} << 40;
-  EXPECT_ERROR(InvalidArgument, "negative extent -3", Layout({2, -3}));
-  EXPECT_ERROR(InvalidArgument, "1099511627776x1099511627776", Layout({huge, huge}));
-  EXPECT_ERROR(InvalidArgument, "64 bits", Layout({0, huge, huge}));
-  EXPECT_ERROR(InvalidArgument, "64 bits", Layout(Shape{huge}, Strides{-huge}));
-  EXPECT_ERROR(InvalidArgument, "rank 1", Layout({2, 3}, Strides{1}));
-  EXPECT_ERROR(InvalidArgument, "plan: the size", detail::checked_mul(huge, huge, "plan"));
+  EXPECT_REFUSED(InvalidArgument, "negative extent -3", Layout({2, -3}));
+  EXPECT_REFUSED(InvalidArgument, "1099511627776x1099511627776", Layout({huge, huge}));
+  EXPECT_REFUSED(InvalidArgument, "64 bits", Layout({0, huge, huge}));
+  EXPECT_REFUSED(InvalidArgument, "64 bits", Layout(Shape{huge}, Strides{-huge}));
+  EXPECT_REFUSED(InvalidArgument, "rank 1", Layout({2, 3}, Strides{1}));
+  EXPECT_REFUSED(InvalidArgument, "plan: the size", detail::checked_mul(huge, huge, "plan"));
 }
 
 static_assert(dtype_of<const float> == DType::f32 && dtype_of<long long> == DType::i64);
@@ -93,9 +93,9 @@ TEST(Names, ReadBack) {
     EXPECT_EQ(detail::parse_name<DType>(to_string(dtype), "test"), dtype);
   EXPECT_EQ(detail::parse_name<Op>("softsign", "test"), static_cast<Op>(42));
   EXPECT_EQ(detail::parse_device("cuda:3", "test"), Device::cuda(3));
-  EXPECT_ERROR(InvalidArgument, "standard, strict, high, low",
-               detail::parse_name<Precision>("fast", "test"));
-  EXPECT_ERROR(InvalidArgument, "'cuda:-1'", detail::parse_device("cuda:-1", "test"));
+  EXPECT_REFUSED(InvalidArgument, "standard, strict, high, low",
+                 detail::parse_name<Precision>("fast", "test"));
+  EXPECT_REFUSED(InvalidArgument, "'cuda:-1'", detail::parse_device("cuda:-1", "test"));
 }
 
 TEST(Message, KeepsOutsideTextHarmless) {

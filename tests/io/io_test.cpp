@@ -15,8 +15,8 @@
 #include "core/dtypes.hpp"
 #include "io/formats.hpp"
 #include "ops/staging.hpp"
-#include "support/expect_error.hpp"
 #include "support/random.hpp"
+#include "support/throws.hpp"
 
 namespace einloom {
 namespace {
@@ -69,7 +69,7 @@ TEST_F(Files, EveryTypeRoundTripsOrIsRefusedByName) {
         fill_uniform(tensor, 1, 0, 2);
         const auto view = detail::with_layout(tensor, Layout::column_major(shape));
         if (lacking) {
-          EXPECT_ERROR(FileError, to_string(dtype), save(path(name), view));
+          EXPECT_REFUSED(FileError, to_string(dtype), save(path(name), view));
           continue;
         }
         save(path(name), view);
@@ -91,17 +91,17 @@ TEST_F(Files, MembersAreFoundByName) {
     EXPECT_EQ(list_members(path(name)), (std::vector<std::string>{"w", odd}));
     EXPECT_EQ(load<double>(path(name), "w")(1), 3);
     EXPECT_EQ(inspect(path(name), odd).dtype, DType::boolean);
-    EXPECT_ERROR(FileError, R"(no such member; it holds 'w', '../"b"\x0a')",
-                 load_any(path(name), "v"));
-    EXPECT_ERROR(FileError, "a member must be named", load_any(path(name)));
-    EXPECT_ERROR(TypeError, "member 'w': it holds f64, not f32", load<float>(path(name), "w"));
-    EXPECT_ERROR(FileError, "given twice", save(path(name), {{"w", w}, {"w", w}}));
-    EXPECT_ERROR(FileError, "UTF-8", save(path(name), {{"\xFF", w}}));
+    EXPECT_REFUSED(FileError, R"(no such member; it holds 'w', '../"b"\x0a')",
+                   load_any(path(name), "v"));
+    EXPECT_REFUSED(FileError, "a member must be named", load_any(path(name)));
+    EXPECT_REFUSED(TypeError, "member 'w': it holds f64, not f32", load<float>(path(name), "w"));
+    EXPECT_REFUSED(FileError, "given twice", save(path(name), {{"w", w}, {"w", w}}));
+    EXPECT_REFUSED(FileError, "UTF-8", save(path(name), {{"\xFF", w}}));
     save(path(name), std::span<const NamedTensor>());
     EXPECT_TRUE(list_members(path(name)).empty());
   }
-  EXPECT_ERROR(FileError, "holds no names", save(path("a.npy"), {{"w", w}}));
-  EXPECT_ERROR(FileError, "must end in", save(path("a.txt"), w));
+  EXPECT_REFUSED(FileError, "holds no names", save(path("a.npy"), {{"w", w}}));
+  EXPECT_REFUSED(FileError, "must end in", save(path("a.txt"), w));
 }
 
 TEST_F(Files, OldAndForeignLayoutsAreRead) {
@@ -114,33 +114,33 @@ TEST_F(Files, OldAndForeignLayoutsAreRead) {
       R"("w":{"more":[{"shape":null}],"dtype":"I32","shape":[],"data_offsets":[1,5]}})",
       "x" + little_endian(77, 4));
   EXPECT_EQ(load<int>(misaligned, "w").item(), 77);
-  EXPECT_ERROR(FileError, "'F4' is unknown", load_any(misaligned, "q"));
+  EXPECT_REFUSED(FileError, "'F4' is unknown", load_any(misaligned, "q"));
 }
 
 TEST_F(Files, BadHeadersAreRefusedByName) {
-  EXPECT_ERROR(FileError, "a.npy': it holds pickled", load_any(npy_of("'|O'", "(1,)")));
-  EXPECT_ERROR(FileError, "'<f16' is unknown", load_any(npy_of("'<f16'", "()")));
-  EXPECT_ERROR(FileError, "'' is unknown", load_any(npy_of("''", "()")));
-  EXPECT_ERROR(FileError, "structured", load_any(npy_of(std::string(10'000, '['), "()")));
-  EXPECT_ERROR(FileError, "needs 8000000000000 bytes but 0",
-               load_any(npy_of("'<f8'", "(1000000, 1000000)")));
-  EXPECT_ERROR(FileError, "64 bits", load_any(npy_of("'<f8'", "(4294967296, 4294967296)")));
-  EXPECT_ERROR(FileError, "truncated", load_any(npy_of("'<f8'", "(2305843009213693952,)")));
-  EXPECT_ERROR(FileError, "negative", load_any(npy_of("'<f8'", "(-1,)")));
-  EXPECT_ERROR(FileError, "above the limit of 65535", load_any(npy(std::string(70'000, ' '))));
-  EXPECT_ERROR(FileError, "lacks", load_any(npy("{}")));
-  EXPECT_ERROR(FileError, "above the limit",
-               load_any(write("b", little_endian(1ULL << 40, 8) + "{}")));
-  EXPECT_ERROR(FileError, "nests deeper",
-               load_any(safetensors(R"({"w":{"x":)" + std::string(10'000, '['))));
-  EXPECT_ERROR(FileError, "object of objects", load_any(safetensors(R"({"w":1})")));
-  EXPECT_ERROR(FileError, "bad 'shape'", load_any(safetensors(R"({"w":{"shape":[-1]}})")));
-  EXPECT_ERROR(FileError, "claims f32 1000000",
-               load_any(safetensors(
-                   R"({"w":{"dtype":"F32","shape":[1000000],"data_offsets":[0,1]}})", "x")));
-  EXPECT_ERROR(FileError, "2 members", load_any(safetensors(R"({"w":{},"w":{}})"), "w"));
-  EXPECT_ERROR(FileError, "No such file", load_any(path("none.npy")));
-  EXPECT_ERROR(FileError, "folder", load_any(path("")));
+  EXPECT_REFUSED(FileError, "a.npy': it holds pickled", load_any(npy_of("'|O'", "(1,)")));
+  EXPECT_REFUSED(FileError, "'<f16' is unknown", load_any(npy_of("'<f16'", "()")));
+  EXPECT_REFUSED(FileError, "'' is unknown", load_any(npy_of("''", "()")));
+  EXPECT_REFUSED(FileError, "structured", load_any(npy_of(std::string(10'000, '['), "()")));
+  EXPECT_REFUSED(FileError, "needs 8000000000000 bytes but 0",
+                 load_any(npy_of("'<f8'", "(1000000, 1000000)")));
+  EXPECT_REFUSED(FileError, "64 bits", load_any(npy_of("'<f8'", "(4294967296, 4294967296)")));
+  EXPECT_REFUSED(FileError, "truncated", load_any(npy_of("'<f8'", "(2305843009213693952,)")));
+  EXPECT_REFUSED(FileError, "negative", load_any(npy_of("'<f8'", "(-1,)")));
+  EXPECT_REFUSED(FileError, "above the limit of 65535", load_any(npy(std::string(70'000, ' '))));
+  EXPECT_REFUSED(FileError, "lacks", load_any(npy("{}")));
+  EXPECT_REFUSED(FileError, "above the limit",
+                 load_any(write("b", little_endian(1ULL << 40, 8) + "{}")));
+  EXPECT_REFUSED(FileError, "nests deeper",
+                 load_any(safetensors(R"({"w":{"x":)" + std::string(10'000, '['))));
+  EXPECT_REFUSED(FileError, "object of objects", load_any(safetensors(R"({"w":1})")));
+  EXPECT_REFUSED(FileError, "bad 'shape'", load_any(safetensors(R"({"w":{"shape":[-1]}})")));
+  EXPECT_REFUSED(FileError, "claims f32 1000000",
+                 load_any(safetensors(
+                     R"({"w":{"dtype":"F32","shape":[1000000],"data_offsets":[0,1]}})", "x")));
+  EXPECT_REFUSED(FileError, "2 members", load_any(safetensors(R"({"w":{},"w":{}})"), "w"));
+  EXPECT_REFUSED(FileError, "No such file", load_any(path("none.npy")));
+  EXPECT_REFUSED(FileError, "folder", load_any(path("")));
 }
 
 TEST_F(Files, AnyTruncationOrDamageGivesATypedError) {
@@ -151,7 +151,7 @@ TEST_F(Files, AnyTruncationOrDamageGivesATypedError) {
     save(path(name), tensor);
     const std::string whole = read(name);
     for (std::size_t length = 0; length < whole.size(); ++length) {
-      EXPECT_ERROR(FileError, name, load_any(write(name, whole.substr(0, length))));
+      EXPECT_REFUSED(FileError, name, load_any(write(name, whole.substr(0, length))));
     }
     for (int trial = 0; trial < 500; ++trial) {
       std::string damaged = whole;
@@ -162,7 +162,7 @@ TEST_F(Files, AnyTruncationOrDamageGivesATypedError) {
   save(path("a.npz"), tensor);
   std::string archive = read("a.npz");
   archive[archive.find("AAAA")] = 'B';
-  EXPECT_ERROR(FileError, "CRC", load_any(write("a.npz", archive)));
+  EXPECT_REFUSED(FileError, "CRC", load_any(write("a.npz", archive)));
 }
 
 TEST_F(Files, AFailedWriteLeavesTheOldFileAndNothingElse) {
@@ -180,7 +180,7 @@ TEST_F(Files, AFailedWriteLeavesTheOldFileAndNothingElse) {
     EXPECT_EQ(read(name), "old");
   }
   EXPECT_EQ(file_count(), 3);
-  EXPECT_ERROR(FileError, "cannot write it", save(path("none/a.npy"), Tensor<float>({1})));
+  EXPECT_REFUSED(FileError, "cannot write it", save(path("none/a.npy"), Tensor<float>({1})));
 }
 
 TEST_F(Files, ReplacingKeepsLinksAndPermissions) {

@@ -13,8 +13,8 @@
 #include "memory/cache.hpp"
 #include "memory/size_class.hpp"
 #include "support/allocation_counter.hpp"
-#include "support/expect_error.hpp"
 #include "support/random.hpp"
+#include "support/throws.hpp"
 
 namespace einloom {
 namespace {
@@ -28,8 +28,8 @@ class BudgetResource final : public MemoryResource {
   explicit BudgetResource(std::int64_t budget) : left_(budget) {}
 
   void* allocate(std::size_t bytes, const Stream& /*stream*/) override {
-    if ((left_ -= static_cast<std::int64_t>(bytes)) >= 0)
-      return std::memset(::operator new(bytes), 0xAB, bytes);
+    const std::int64_t left = left_ -= static_cast<std::int64_t>(bytes);
+    if (left >= 0) return std::memset(::operator new(bytes), 0xAB, bytes);
     left_ += static_cast<std::int64_t>(bytes);
     throw std::bad_alloc();
   }
@@ -265,8 +265,8 @@ TEST(Lease, EndsOnceForAllCopies) {
   EXPECT_TRUE(copy.released());
   EXPECT_FALSE(next.released());
   EXPECT_EQ(pool.stats().idle_bytes, 0);
-  EXPECT_ERROR(InvalidState, "released", copy.tensor());
-  EXPECT_ERROR(InvalidState, "released", tensor(0));
+  EXPECT_REFUSED(InvalidState, "released", copy.tensor());
+  EXPECT_REFUSED(InvalidState, "released", tensor(0));
 }
 
 TEST(Lease, EndsOnAnException) {
@@ -316,7 +316,7 @@ TEST(Lease, AdoptsATensor) {
   pool.trim(1024 + 1000);
   const auto rounded = pool.rent<Byte>({1000});
   EXPECT_EQ(pool.rent<Byte>({1000}).tensor().data(), data);
-  EXPECT_ERROR(std::invalid_argument, "moved from", PooledTensor(pool, Tensor<Byte>()).release());
+  EXPECT_REFUSED(std::invalid_argument, "moved from", PooledTensor(pool, Tensor<Byte>()).release());
 
   TrackingResource foreign;
   PooledTensor(pool, Tensor<Byte>(foreign, {8})).release();

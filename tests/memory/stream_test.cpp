@@ -11,7 +11,7 @@
 
 #include "memory/streams.hpp"
 #include "support/allocation_counter.hpp"
-#include "support/expect_error.hpp"
+#include "support/throws.hpp"
 
 namespace einloom {
 namespace {
@@ -73,15 +73,15 @@ TEST(Stream, GivesAnErrorToWhoeverWaits) {
   const Event failed = queue(stream, [] { fail_with("first"); });
   queue(stream, [] { fail_with("second"); });
   queue(stream, [] {}).wait();
-  EXPECT_ERROR(InvalidArgument, "first", failed.wait());
-  EXPECT_ERROR(InvalidArgument, "first", failed.wait());
-  EXPECT_ERROR(InvalidArgument, "second", stream.synchronize());
+  EXPECT_REFUSED(InvalidArgument, "first", failed.wait());
+  EXPECT_REFUSED(InvalidArgument, "first", failed.wait());
+  EXPECT_REFUSED(InvalidArgument, "second", stream.synchronize());
   stream.synchronize();
 
   const Stream follower(Device::cpu());
   queue(stream, [] { fail_with("third"); });
   follower.wait(stream.record());
-  EXPECT_ERROR(InvalidArgument, "third", follower.synchronize());
+  EXPECT_REFUSED(InvalidArgument, "third", follower.synchronize());
 }
 
 TEST(Stream, SkipsWorkThatIsCancelledBeforeItBegins) {
@@ -176,9 +176,9 @@ TEST(Stream, WorksInAForkedChild) {
 }
 
 TEST(Stream, RefusesADeviceThatDoesNotExist) {
-  EXPECT_ERROR(InvalidArgument, "cpu:2", Stream(Device{DeviceType::cpu, 2}).is_idle());
-  EXPECT_ERROR(InvalidArgument, "belongs to cpu",
-               detail::submit(Stream(Device::cpu()), Device::cuda(), [] {}));
+  EXPECT_REFUSED(InvalidArgument, "cpu:2", Stream(Device{DeviceType::cpu, 2}).is_idle());
+  EXPECT_REFUSED(InvalidArgument, "belongs to cpu",
+                 detail::submit(Stream(Device::cpu()), Device::cuda(), [] {}));
 }
 
 }  // namespace

@@ -9,8 +9,8 @@
 #include <einloom/tensor.hpp>
 
 #include "support/allocation_counter.hpp"
-#include "support/expect_error.hpp"
 #include "support/random.hpp"
+#include "support/throws.hpp"
 
 namespace einloom {
 namespace {
@@ -25,10 +25,12 @@ template <class X> concept Assignable = requires(X& x) { x(0) = 1.0F; };
 template <class X> concept Fillable = requires(X&& x) { fill(static_cast<X&&>(x), 1); };
 template <class X> concept Addable = requires(X& x) { x += 1; };
 // clang-format on
+// NOLINTBEGIN(misc-redundant-expression): it takes any two concepts for the same
 template <class X>
 constexpr int host_accessors = HasData<X> + HasItem<X> + Callable<X> + Indexable<X>;
 template <class X>
 constexpr int writers = Assignable<X> + Fillable<X> + Addable<X>;
+// NOLINTEND(misc-redundant-expression)
 
 using Floats = Tensor<float>;
 static_assert(host_accessors<Floats> == 4 && host_accessors<Tensor<float, CudaPinned>> == 4);
@@ -77,7 +79,7 @@ TEST(Tensor, AnswersQueries) {
   EXPECT_TRUE(row.is_view());
   EXPECT_EQ(row.raw_data(), tensor.data());
   EXPECT_EQ(row.data(), tensor.data() + 3);
-  const ConstTensorRef ref = row;
+  const ConstTensorRef& ref = row;
   EXPECT_TRUE(ref.is_type<double>());
   EXPECT_EQ(ref.data(), row.data());
   EXPECT_EQ(Floats(Layout::column_major({2, 3})).strides(), (Strides{1, 2}));
@@ -194,44 +196,45 @@ TEST(Tensor, ViewsAndShapesUpToRankEightDoNotAllocate) {
 TEST(Tensor, RefusesBadInputAndStaysAsItWas) {
   Tensor<int> t = counting({2, 3});
   t.set_name("t");
-  EXPECT_ERROR(OutOfRange, "(2, 0) lies outside tensor 't', of shape 2x3", t(2, 0));
-  EXPECT_ERROR(OutOfRange, "(0, -1)", t[{0, -1}]);
-  EXPECT_ERROR(InvalidArgument, "rank 1", t(0));
-  EXPECT_ERROR(InvalidArgument, "2x3", t.item());
-  EXPECT_ERROR(InvalidArgument, "6 elements but 4x2 has 8", t.reshape({4, 2}));
-  EXPECT_ERROR(InvalidArgument, "without a copy", t.permute({1, 0}).view({6}));
-  EXPECT_ERROR(InvalidArgument, "not contiguous", t.permute({1, 0}).view({2}));
-  EXPECT_ERROR(OutOfRange, "from element 3", t.view({4}, 3));
-  EXPECT_ERROR(OutOfRange, "from element -1", t.view({1}, -1));
-  EXPECT_ERROR(OutOfRange, "0 to 4", t.slice(1, 0, 4));
-  EXPECT_ERROR(OutOfRange, "3 to 0", t.slice(1, 3, 0, -1));
-  EXPECT_ERROR(OutOfRange, "no axis 2", t.slice(2, 0, 1));
-  EXPECT_ERROR(InvalidArgument, "step is 0", t.slice(0, 0, 1, 0));
-  EXPECT_ERROR(InvalidArgument, "repeat 0", t.permute({0, 0}));
-  EXPECT_ERROR(InvalidArgument, "do not name all", t.permute({0}));
-  EXPECT_ERROR(OutOfRange, "offset 4", t.diagonal(0, 1, 4));
-  EXPECT_ERROR(InvalidArgument, "2x3 does not broadcast to 3", t.broadcast_to({3}));
+  EXPECT_REFUSED(OutOfRange, "(2, 0) lies outside tensor 't', of shape 2x3", t(2, 0));
+  EXPECT_REFUSED(OutOfRange, "(0, -1)", t[{0, -1}]);
+  EXPECT_REFUSED(InvalidArgument, "rank 1", t(0));
+  EXPECT_REFUSED(InvalidArgument, "2x3", t.item());
+  EXPECT_REFUSED(InvalidArgument, "6 elements but 4x2 has 8", t.reshape({4, 2}));
+  EXPECT_REFUSED(InvalidArgument, "without a copy", t.permute({1, 0}).view({6}));
+  EXPECT_REFUSED(InvalidArgument, "not contiguous", t.permute({1, 0}).view({2}));
+  EXPECT_REFUSED(OutOfRange, "from element 3", t.view({4}, 3));
+  EXPECT_REFUSED(OutOfRange, "from element -1", t.view({1}, -1));
+  EXPECT_REFUSED(OutOfRange, "0 to 4", t.slice(1, 0, 4));
+  EXPECT_REFUSED(OutOfRange, "3 to 0", t.slice(1, 3, 0, -1));
+  EXPECT_REFUSED(OutOfRange, "no axis 2", t.slice(2, 0, 1));
+  EXPECT_REFUSED(InvalidArgument, "step is 0", t.slice(0, 0, 1, 0));
+  EXPECT_REFUSED(InvalidArgument, "repeat 0", t.permute({0, 0}));
+  EXPECT_REFUSED(InvalidArgument, "do not name all", t.permute({0}));
+  EXPECT_REFUSED(OutOfRange, "offset 4", t.diagonal(0, 1, 4));
+  EXPECT_REFUSED(InvalidArgument, "2x3 does not broadcast to 3", t.broadcast_to({3}));
   EXPECT_EQ(t.layout(), Layout({2, 3}));
 
   t = {};
   EXPECT_FALSE(t.is_valid());
-  EXPECT_ERROR(InvalidState, "shape: ", t.shape());
-  EXPECT_ERROR(InvalidState, "moved from", t(0, 0));
-  EXPECT_ERROR(InvalidState, "moved from", t.view());
-  EXPECT_ERROR(InvalidState, "moved from", static_cast<const ConstTensorRef&>(t).size());
+  EXPECT_REFUSED(InvalidState, "shape: ", t.shape());
+  EXPECT_REFUSED(InvalidState, "moved from", t(0, 0));
+  EXPECT_REFUSED(InvalidState, "moved from", t.view());
+  EXPECT_REFUSED(InvalidState, "moved from", static_cast<const ConstTensorRef&>(t).size());
 }
 
 TEST(Tensor, RefusesWhatCannotBeMade) {
   TrackingResource memory;
-  EXPECT_ERROR(InvalidArgument, "64 bits", Floats(memory, {1LL << 40, 1LL << 40}));
-  EXPECT_ERROR(InvalidArgument, "in bytes", Floats(memory, {1LL << 62}));
-  EXPECT_ERROR(std::bad_alloc, "4 PiB", Floats(memory, {1LL << 50}));
+  EXPECT_REFUSED(InvalidArgument, "64 bits", Floats(memory, {1LL << 40, 1LL << 40}));
+  EXPECT_REFUSED(InvalidArgument, "in bytes", Floats(memory, {1LL << 62}));
+  EXPECT_REFUSED(std::bad_alloc, "4 PiB", Floats(memory, {1LL << 50}));
   EXPECT_EQ(memory.stats().allocations, 0);
-  EXPECT_ERROR(InvalidArgument, "before the start", Floats(Layout(Shape{3}, Strides{-1})));
-  EXPECT_ERROR(std::invalid_argument, "cpu:1", Floats(Device{DeviceType::cpu, 1}, {1}));
-  EXPECT_ERROR(std::invalid_argument, "cuda:-1", Tensor<float, CudaDevice>(Device::cuda(-1), {1}));
-  EXPECT_ERROR(std::runtime_error, "cuda:0", Floats(Device::cuda(), {1}));
-  EXPECT_ERROR(std::runtime_error, "cpu", Tensor<float, CudaDevice>(memory, {1}));
+  EXPECT_REFUSED(InvalidArgument, "before the start", Floats(Layout(Shape{3}, Strides{-1})));
+  EXPECT_REFUSED(std::invalid_argument, "cpu:1", Floats(Device{DeviceType::cpu, 1}, {1}));
+  EXPECT_REFUSED(std::invalid_argument, "cuda:-1",
+                 Tensor<float, CudaDevice>(Device::cuda(-1), {1}));
+  EXPECT_REFUSED(std::runtime_error, "cuda:0", Floats(Device::cuda(), {1}));
+  EXPECT_REFUSED(std::runtime_error, "cpu", Tensor<float, CudaDevice>(memory, {1}));
 }
 
 TEST(Tensor, PrintsAndSummarises) {

@@ -9,7 +9,7 @@
 
 #include "core/dtypes.hpp"
 #include "ops/staging.hpp"
-#include "support/expect_error.hpp"
+#include "support/throws.hpp"
 
 namespace einloom {
 namespace {
@@ -37,7 +37,7 @@ TEST(Copy, ClonesCastsAndHandlesOverlap) {
   copy(t.permute({1, 0}), t);
   EXPECT_EQ(values_of(t), (Ints{1, 3, 2, 4}));
   EXPECT_TRUE(Tensor<int>({0, 3}).clone().empty());
-  EXPECT_ERROR(InvalidArgument, "2x2 but the target 4", copy(t, t.view({4})));
+  EXPECT_REFUSED(InvalidArgument, "2x2 but the target 4", copy(t, t.view({4})));
 }
 
 TEST(Fill, SetsEveryTypeAndLeavesGaps) {
@@ -51,8 +51,8 @@ TEST(Fill, SetsEveryTypeAndLeavesGaps) {
   Tensor<std::int64_t> t({3});
   fill(t.slice(0, 0, 3, 2), INT64_MAX - 1);
   EXPECT_EQ(values_of(t), (std::vector<std::int64_t>{INT64_MAX - 1, 0, INT64_MAX - 1}));
-  EXPECT_ERROR(TypeError, "i64 cannot hold 0.5", fill(t, 0.5));
-  EXPECT_ERROR(TypeError, "(0+1i)", fill(Tensor<float>({1}), std::complex(0.0, 1.0)));
+  EXPECT_REFUSED(TypeError, "i64 cannot hold 0.5", fill(t, 0.5));
+  EXPECT_REFUSED(TypeError, "(0+1i)", fill(Tensor<float>({1}), std::complex(0.0, 1.0)));
 }
 
 TEST(Arithmetic, Broadcasts) {
@@ -92,12 +92,12 @@ TEST(Arithmetic, UpdatesInPlaceEvenFromItself) {
 
 TEST(Arithmetic, RefusesWhatHasNoMeaning) {
   Tensor<int> t({2, 3});
-  EXPECT_ERROR(InvalidArgument, "operator+: shapes 2x3 and 2", t + Tensor<int>({2}));
-  EXPECT_ERROR(InvalidArgument, "operator*=: the result has shape 4x2x3",
-               t *= Tensor<int>({4, 1, 1}));
-  EXPECT_ERROR(TypeError, "i32 tensors do not divide", t / t);
-  EXPECT_ERROR(TypeError, "cannot hold 0.5", t * 0.5);
-  EXPECT_ERROR(TypeError, "boolean", Tensor<bool>({1}) - Tensor<bool>({1}));
+  EXPECT_REFUSED(InvalidArgument, "operator+: shapes 2x3 and 2", t + Tensor<int>({2}));
+  EXPECT_REFUSED(InvalidArgument, "operator*=: the result has shape 4x2x3",
+                 t *= Tensor<int>({4, 1, 1}));
+  EXPECT_REFUSED(TypeError, "i32 tensors do not divide", t / t);
+  EXPECT_REFUSED(TypeError, "cannot hold 0.5", t * 0.5);
+  EXPECT_REFUSED(TypeError, "boolean", Tensor<bool>({1}) - Tensor<bool>({1}));
 }
 
 TEST(Allclose, FollowsNumPy) {
@@ -149,9 +149,9 @@ TEST(Random, StaysInsideItsRangeAfterRounding) {
   Tensor<std::int8_t> whole({1000});
   fill_uniform(whole, 1, -2, 2);
   EXPECT_EQ(std::set<int>(whole.data(), whole.data() + 1000), (std::set{-2, -1, 0, 1}));
-  EXPECT_ERROR(InvalidArgument, "0 to 129", fill_uniform(whole, 1, 0, 129));
-  EXPECT_ERROR(InvalidArgument, "1.01 to 1.02", fill_uniform(coarse, 1, 1.01, 1.02));
-  EXPECT_ERROR(TypeError, "i8", fill_normal(whole, 1));
+  EXPECT_REFUSED(InvalidArgument, "0 to 129", fill_uniform(whole, 1, 0, 129));
+  EXPECT_REFUSED(InvalidArgument, "1.01 to 1.02", fill_uniform(coarse, 1, 1.01, 1.02));
+  EXPECT_REFUSED(TypeError, "i8", fill_normal(whole, 1));
 }
 
 }  // namespace
