@@ -5,6 +5,7 @@
 //       for each row of the tile        gather, compute and store     (row_formula.hpp)
 //
 // Each input is read in its own order and D is written in its, all in runs of many cache lines.
+// A plain transposition does without the tile buffer where it can (strips.hpp).
 
 #include "cpu/engines/map.hpp"
 
@@ -95,13 +96,8 @@ class MapLaunch final : public Launch {
         row_loops_.push_back({mode, 1, of(rows)});
     }
 
-    // Memory minds the order of reads more than that of writes.
-    const Role leader = inputs_[B].staging ? B : inputs_[C].staging ? C : A;
-    if (inputs_[leader].staging ||
-        (!problem.combine && memory_order(problem, A).size() == problem.modes.size())) {
-      std::ranges::sort(tile_loops_, {},
-                        [leader](const ModeLoop& loop) { return std::abs(loop.stride[leader]); });
-    }
+    if (choice.streams) follow_reads(problem);
+
     tiles_ = count_iterations(tile_loops_, tiling_.extent);
     threads_ = static_cast<int>(std::min<std::int64_t>(choice.threads, tiles_));
     prefetches_ = bytes > machine.l2_bytes * threads_;
@@ -171,6 +167,14 @@ class MapLaunch final : public Launch {
     if (cycles) return *cycles;
     if (formula_.access[role].is_dense()) return 0;
     return RowAccess::cycles_per_element(tiling_.row_axes(strides), size, shuffles);
+  }
+
+  /// Memory minds the order of reads more than that of writes that bypass the caches.
+  void follow_reads(const Problem& problem) {
+    const Role leader = inputs_[B].staging ? B : inputs_[C].staging ? C : A;
+    if (!inputs_[leader].staging && footprint(problem, leader) < footprint(problem, D) / 2) return;
+    std::ranges::sort(tile_loops_, {},
+                      [leader](const ModeLoop& loop) { return std::abs(loop.stride[leader]); });
   }
 
   std::string describe_tiles() const {
@@ -298,10 +302,10 @@ MapChoice likely_best(const Problem& problem, const Target& target, const Machin
   const double alone = cycles * count_elements(problem) / rates::cycles_per_second +
                        rates::transfer_seconds(bytes, bytes, 1, machine);
   const int threads = rates::useful_threads(alone, target.threads);
-  // From memory, long runs matter most; from a cache, that the staged tile stays in L1.
+  // From memory, long runs matter most; from a cache, that the staged tile stays near the core.
   const bool streams = bytes > machine.l3_bytes * 3 / 4;
   const std::size_t tile_bytes =
-      bytes > machine.l3_bytes / 4 ? machine.l2_bytes / 4 : machine.l1_bytes / 2;
+      bytes > machine.l3_bytes / 4 ? machine.l2_bytes * 3 / 8 : machine.l1_bytes * 2;
   return {threads, std::min<std::int64_t>(tile_bytes, largest_tile_bytes), streams};
 }
 
@@ -309,8 +313,15 @@ MapChoice likely_best(const Problem& problem, const Target& target, const Machin
 
 void plan_map(const Problem& problem, const Target& target, const Machine& machine,
               std::vector<LaunchPtr>& launches) {
-  const MapChoice best = likely_best(problem, target, machine);
+  MapChoice best = likely_best(problem, target, machine);
   launches.push_back(std::make_shared<MapLaunch>(problem, best, machine));
+  // Only now is the cost of gathering known, which may make more threads pay.
+  const double alone = launches.back()->estimated_seconds() * best.threads;
+  if (const int threads = rates::useful_threads(alone, target.threads);
+      threads >= 2 * best.threads) {
+    best.threads = threads;
+    launches.back() = std::make_shared<MapLaunch>(problem, best, machine);
+  }
   if (target.search != Search::tuning || total_footprint(problem) <= machine.l1_bytes) return;
 
   const std::int64_t other_tile =

@@ -96,18 +96,19 @@ std::optional<const void*> RowEvaluator::copy_factor() const {
   return std::nullopt;
 }
 
+// The processor looks after rows that follow each other, and a gather after its own.
+void RowEvaluator::prefetch(Role role, const RowSource& source, std::int64_t count) const {
+  const std::int64_t bytes = count * formula_.size[role];
+  if (source.ahead == 0 || source.ahead == bytes || !formula_.access[role].is_dense()) return;
+  for (std::int64_t at = 0; at < bytes; at += line_bytes) {
+    __builtin_prefetch(source.data + source.ahead + at);
+  }
+}
+
 const std::byte* RowEvaluator::fetch(Role role, const RowSource& source, std::byte* space,
                                      std::int64_t count) {
   const RowAccess& access = formula_.access[role];
-  if (access.is_dense()) {
-    // The processor looks after rows that follow each other, and streaming after its own.
-    const std::int64_t bytes = count * formula_.size[role];
-    if (source.ahead != 0 && source.ahead != bytes && !(only_moves_ && streams_)) {
-      for (std::int64_t at = 0; at < bytes; at += line_bytes)
-        __builtin_prefetch(source.data + source.ahead + at);
-    }
-    return source.data;
-  }
+  if (access.is_dense()) return source.data;
   access.read(kernels_, source.data, source.end, source.ahead, space, count);
   return space;
 }
@@ -140,11 +141,13 @@ const std::byte* RowEvaluator::term(Role role, const RowSource& source, std::byt
 void RowEvaluator::run(const std::array<RowSource, 3>& inputs, std::byte* out, std::int64_t count) {
   std::byte* const space = works_in_output_ ? out : left_.bytes;
   if (only_moves_) {
+    if (!streams_ || formula_.dtype[A] != formula_.dtype[D]) prefetch(A, inputs[A], count);
     const std::byte* row = fetch(A, inputs[A], space, count);
     store(formula_.dtype[A], row, row == inputs[A].data ? inputs[A].ahead : 0, out, count);
     return;
   }
 
+  for (const Role role : {A, B, C}) prefetch(role, inputs[role], count);
   std::byte* const last = ends_in_output_ ? out : space;
   const bool scales = factors_[D].kind == Factor::other;
   const std::byte* row = term(A, inputs[A], space, count);

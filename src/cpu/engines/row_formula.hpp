@@ -83,6 +83,9 @@ class RowEvaluator {
   };
 
   void set(Factor& factor, const Scalar& scalar) const;
+  // Inlined, or GCC drops the call to a function that has no effect.
+  [[gnu::always_inline]] inline void prefetch(Role role, const RowSource& source,
+                                              std::int64_t count) const;
   const std::byte* fetch(Role role, const RowSource& source, std::byte* space, std::int64_t count);
   const std::byte* term(Role role, const RowSource& source, std::byte* space, std::int64_t count);
   void store(DType type, const std::byte* row, std::int64_t ahead, std::byte* out,

@@ -79,7 +79,7 @@ void Staging::arrange(const Tiling& tiling, std::int64_t size, const KernelTable
   if (unit_bytes_ <= window_bytes && std::has_single_bit<std::uint64_t>(unit_bytes_)) {
     const std::int64_t block_x = kernels.vector_bytes / unit_bytes_;
     const std::int64_t block_y = window_bytes / unit_bytes_;
-    const double per_row = (unit_bytes_ <= 2 ? 1.5 : 1.0) + (y_.count < block_y ? 1 : 0);
+    const double per_row = (unit_bytes_ <= 2 ? 1.5 : 1.0);
     cycles = per_row * round_up(x_.count, block_x) * ceil_div(y_.count, block_y);
   }
   const std::int64_t elements = x_.count * y_.count * unit_bytes_ / size;
@@ -122,6 +122,7 @@ std::optional<Staging> Staging::plan(const Problem& problem, Role role, const Ti
   if (!best) return best;
 
   best->x_.tabulate(tiling.tile, source);
+  best->furthest_row_ = std::ranges::max(best->x_.offsets);
   best->y_.tabulate(tiling.tile, best->strides_);
   const auto add_if_left = [&](int mode) {
     if (mode < best->unit_modes_ || tiling.tile[mode] == 1) return;
@@ -138,7 +139,6 @@ std::optional<Staging> Staging::plan(const Problem& problem, Role role, const Ti
 void Staging::run(const MapKernels& kernels, const std::byte* tile, const std::byte* end,
                   const std::byte* next_tile, const PerMode& extents, std::byte* buffer) const {
   Transposition step{.size = unit_bytes_,
-                     .in_end = end,
                      .in_rows = x_.offsets.data(),
                      .x_count = x_.count_within(extents),
                      .out_rows = y_.offsets.data(),
@@ -146,6 +146,7 @@ void Staging::run(const MapKernels& kernels, const std::byte* tile, const std::b
   Cursor cursor(rest_, extents);
   for (bool more = true; more;) {
     step.in = tile + cursor.offsets()[A];
+    step.may_read_on = furthest_row_ + window_bytes <= end - step.in;
     step.out = buffer + cursor.offsets()[D];
     more = cursor.next();
     step.next_in = more && next_tile != nullptr ? tile + cursor.offsets()[A] : next_tile;

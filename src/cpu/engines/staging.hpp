@@ -48,6 +48,7 @@ class Staging {
   std::int64_t unit_bytes_ = 0;
   Side x_;
   Side y_;
+  std::int64_t furthest_row_ = 0;
   std::vector<ModeLoop> rest_;  // strides: the input's as A, the buffer's as D
   PerMode strides_{};
   std::int64_t bytes_ = 0;

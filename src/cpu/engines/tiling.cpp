@@ -10,6 +10,8 @@ namespace {
 constexpr std::int64_t ample_run_bytes = 2048;
 /// An input that repeats each element this often along D's rows costs little however it is read.
 constexpr std::int64_t ample_repeats = 16;
+/// D comes first until its rows are this long, since each row has a fixed cost.
+constexpr std::int64_t least_row_bytes = 1024;
 /// A row this long takes in no further mode: that would make dense operands need gathering.
 constexpr std::int64_t ample_row_bytes = 1024;
 
@@ -50,6 +52,7 @@ void grow_tile(const Problem& problem, std::int64_t most_elements, Tiling& tilin
     std::int64_t least = claims[D].run_bytes(tiling);
     if (least == INT64_MAX) return;
     for (const Role role : {A, B, C}) {
+      if (shortest == D && least < least_row_bytes) break;
       const std::int64_t run = claims[role].run_bytes(tiling);
       if (run >= std::min(least, ample_run_bytes)) continue;
       least = run;

@@ -42,7 +42,7 @@ struct RowShuffle {
 struct Transposition {
   std::int64_t size;  ///< of what moves as one: any number of bytes
   const std::byte* in;
-  const std::byte* in_end;  ///< anything from `in` up to here may be read
+  bool may_read_on;  ///< whether a window may be read from the start of any row, however short
   const std::int64_t* in_rows;
   std::int64_t x_count;
   /// Rows of fewer than `vector_bytes` are filled up to that with junk.

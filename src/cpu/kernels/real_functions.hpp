@@ -78,12 +78,30 @@ class RealFunctions {
   EINLOOM_HOT static V softsign(V x) { return x / (1 + abs(x)); }
 
   EINLOOM_HOT static V sqrt(V x) {
-    V root{};
-    EINLOOM_UNROLL
-    for (int i = 0; i < lanes<T>; ++i) {
-      root[i] = is_single ? __builtin_sqrtf(x[i]) : static_cast<T>(__builtin_sqrt(x[i]));
-    }
-    return root;
+#if defined(__AVX512F__)
+    if constexpr (is_single)
+      return _mm512_maskz_sqrt_ps(0xFFFF, x);
+    else
+      return _mm512_maskz_sqrt_pd(0xFF, x);
+#elif defined(EINLOOM_PLAIN_TWIN) || !(defined(__SSE2__) || defined(__aarch64__))
+    for (int i = 0; i < lanes<T>; ++i) x[i] = static_cast<T>(__builtin_sqrt(x[i]));
+    return x;
+#elif defined(__aarch64__)
+    if constexpr (is_single)
+      return vsqrtq_f32(x);
+    else
+      return vsqrtq_f64(x);
+#elif EINLOOM_VECTOR_BYTES == 32
+    if constexpr (is_single)
+      return _mm256_sqrt_ps(x);
+    else
+      return _mm256_sqrt_pd(x);
+#else
+    if constexpr (is_single)
+      return _mm_sqrt_ps(x);
+    else
+      return _mm_sqrt_pd(x);
+#endif
   }
 
   EINLOOM_HOT static V floor(V x) {

@@ -8,64 +8,82 @@ namespace {
 
 template <int Size>
 class TileTransposer {
-  static constexpr int block_x = Block<Size>::x_count;
-  using Rows = const std::byte* [block_x];
+  using B = Block<Size>;
 
  public:
   static void run(const Transposition tile) {
     const std::int64_t bytes = tile.y_count * Size;
-    for (std::int64_t next = 0; next < tile.x_count;) {
-      // The last block steps back to be whole.
-      const std::int64_t x = greater<std::int64_t>(0, lesser(next, tile.x_count - block_x));
-      next = x + block_x;
-      Rows rows;
-      Rows coming;
-      const bool is_last = next >= tile.x_count;
-      const std::byte* const coming_in = is_last ? tile.next_in : tile.in;
-      for (int i = 0; i < block_x; ++i) {
-        rows[i] = tile.in + tile.in_rows[lesser(x + i, tile.x_count - 1)];
-        if (tile.next_in == nullptr) continue;
-        coming[i] = coming_in + tile.in_rows[lesser((is_last ? 0 : next) + i, tile.x_count - 1)];
-      }
+    const std::int64_t* in_rows = tile.in_rows;
+    std::int64_t repeated[B::x_count];
+    if (tile.x_count < B::x_count) {
+      for (int i = 0; i < B::x_count; ++i) repeated[i] = in_rows[i < tile.x_count ? i : 0];
+      in_rows = repeated;
+    }
+    // The last block steps back to be whole.
+    const std::int64_t last = greater<std::int64_t>(tile.x_count - B::x_count, 0);
+    for (std::int64_t x = 0;; x = lesser(x + B::x_count, last)) {
+      const std::int64_t* const rows = in_rows + x;
+      const std::byte* const coming = x == last || tile.next_in == nullptr ? tile.next_in : tile.in;
+      const std::int64_t* const coming_rows =
+          x == last ? in_rows : in_rows + lesser(x + B::x_count, last);
       std::byte* const out = tile.out + x * Size;
-      if (bytes < window_bytes) {
-        move_short_rows(rows, tile.in_end, out, tile.out_rows, static_cast<int>(tile.y_count));
-        continue;
-      }
+      // More rows than the cache has ways, all in one set, would be fetched again for each window.
+      const bool thrash = B::x_count > 8 && (rows[B::x_count / 2] - rows[0]) % 4096 == 0;
+
       for (std::int64_t line = 0; line < bytes; line += line_bytes) {
-        if (tile.next_in != nullptr) {
-          for (const std::byte* row : coming) prefetch_to_l2(row + line);
+        const std::int64_t length = lesser<std::int64_t>(line_bytes, bytes - line);
+        if (coming != nullptr) {
+          if (line == 0 && length > window_bytes) prefetch_rows(coming, coming_rows);
+          prefetch_rows(coming + line + length - 1, coming_rows);
         }
-        for (std::int64_t y = line; y < lesser(line + line_bytes, bytes); y += window_bytes) {
-          const std::int64_t at = lesser(y, bytes - window_bytes);
-          move_block(rows, at, out, tile.out_rows + at / Size, Block<Size>::y_count);
+        const std::int64_t* const out_rows = tile.out_rows + line / Size;
+        if ((thrash && length == line_bytes) || (bytes < window_bytes && !tile.may_read_on)) {
+          move_copied(tile.in + line, rows, static_cast<int>(length), out, out_rows);
+        } else {
+          const std::byte* const in = tile.in + line;
+          move([=](int i) EINLOOM_HOT_LAMBDA { return in + rows[i]; }, length, bytes < window_bytes,
+               out, out_rows);
         }
       }
-      if (tile.next_in != nullptr) {
-        for (const std::byte* row : coming) prefetch_to_l2(row + bytes - 1);
-      }
+      if (x == last) return;
     }
   }
 
  private:
-  EINLOOM_HOT static void move_block(const Rows& rows, std::int64_t at, std::byte* out,
-                                     const std::int64_t* out_rows, int count) {
-    Block<Size>::move([&](int x) EINLOOM_HOT_LAMBDA { return rows[x] + at; },
-                      [&](int y, auto v) EINLOOM_HOT_LAMBDA {
-                        if (y < count) store(out + out_rows[y], v);
-                      });
+  EINLOOM_HOT static void prefetch_rows(const std::byte* in, const std::int64_t* rows) {
+#pragma GCC unroll 8
+    for (int i = 0; i < B::x_count; ++i) prefetch_to_l2(in + rows[i]);
   }
 
-  static void move_short_rows(Rows& rows, const std::byte* end, std::byte* out,
-                              const std::int64_t* out_rows, int count) {
-    std::byte padded[block_x][window_bytes];
-    for (int i = 0; i < block_x; ++i) {
-      if (end - rows[i] >= window_bytes) continue;
-      store(padded[i], Window{});
-      copy_short<window_bytes / 2>(padded[i], rows[i], count * Size);
-      rows[i] = padded[i];
+  /// Up to a line of each row. The last window steps back to be whole, unless the rows are too
+  /// short.
+  template <class Row>
+  EINLOOM_HOT static void move(Row row, std::int64_t length, bool is_short, std::byte* out,
+                               const std::int64_t* out_rows) {
+    const std::int64_t count = is_short ? length / Size : B::y_count;
+    for (std::int64_t next = 0; next < length; next += window_bytes) {
+      const std::int64_t at = is_short ? 0 : lesser(next, length - window_bytes);
+      const std::int64_t* const to = out_rows + at / Size;
+      B::move([=](int x) EINLOOM_HOT_LAMBDA { return row(x) + at; },
+              [=](int y, auto v) EINLOOM_HOT_LAMBDA {
+                if (y < count) store(out + to[y], v);
+              });
     }
-    move_block(rows, 0, out, out_rows, count);
+  }
+
+  static void move_copied(const std::byte* in, const std::int64_t* rows, int length, std::byte* out,
+                          const std::int64_t* out_rows) {
+    alignas(line_bytes) std::byte lines[B::x_count][line_bytes];
+    for (int i = 0; i < B::x_count; ++i) {
+      if (length == line_bytes) {
+        copy_line(lines[i], in + rows[i]);
+      } else {
+        store(lines[i], Window{});
+        copy_short<window_bytes / 2>(lines[i], in + rows[i], length);
+      }
+    }
+    move([&](int i) EINLOOM_HOT_LAMBDA { return lines[i]; }, length, length < window_bytes, out,
+         out_rows);
   }
 };
 

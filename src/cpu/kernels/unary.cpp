@@ -7,6 +7,25 @@
 namespace einloom::detail::cpu::EINLOOM_TABLE {
 namespace {
 
+/// For a function that is one long chain of dependent steps: several vectors at once share
+/// the loop and its constants, and give the processor more to overlap.
+template <class T, auto Function>
+void apply_interleaved(const void* in, void* out, std::int64_t count) {
+  constexpr int ways = 4;
+  const T* from = static_cast<const T*>(in);
+  T* to = static_cast<T*>(out);
+  for (; count >= ways * lanes<T>; count -= ways * lanes<T>) {
+    Vec<T> x[ways];
+    EINLOOM_UNROLL
+    for (int i = 0; i < ways; ++i, from += lanes<T>) x[i] = Function(load<Vec<T>>(from));
+    EINLOOM_UNROLL
+    for (int i = 0; i < ways; ++i, to += lanes<T>) store(to, x[i]);
+  }
+  for_lanes<T>(
+      to, count, [](Vec<T> x) EINLOOM_HOT_LAMBDA { return Function(x); },
+      static_cast<const void*>(from));
+}
+
 /// Returns false, having done nothing, for an operator that leaves this type as it is.
 template <class T>
 bool apply_real(Op op, const void* in, void* out, std::int64_t count) {
@@ -17,15 +36,19 @@ bool apply_real(Op op, const void* in, void* out, std::int64_t count) {
         out, count, [](Vec<T> x) EINLOOM_HOT_LAMBDA { return RealFunctions<T>::name(x); }, in); \
     return true;
     // clang-format off
-    EINLOOM_CASE(sqrt) EINLOOM_CASE(relu) EINLOOM_CASE(rcp) EINLOOM_CASE(sigmoid)
-    EINLOOM_CASE(tanh) EINLOOM_CASE(exp) EINLOOM_CASE(log) EINLOOM_CASE(abs) EINLOOM_CASE(neg)
+    EINLOOM_CASE(sqrt) EINLOOM_CASE(relu) EINLOOM_CASE(rcp) EINLOOM_CASE(log) EINLOOM_CASE(abs) EINLOOM_CASE(neg)
     EINLOOM_CASE(sin) EINLOOM_CASE(cos) EINLOOM_CASE(tan) EINLOOM_CASE(sinh) EINLOOM_CASE(cosh)
     EINLOOM_CASE(asin) EINLOOM_CASE(acos) EINLOOM_CASE(atan) EINLOOM_CASE(asinh)
     EINLOOM_CASE(acosh) EINLOOM_CASE(atanh) EINLOOM_CASE(ceil) EINLOOM_CASE(floor)
     EINLOOM_CASE(mish) EINLOOM_CASE(swish) EINLOOM_CASE(softplus) EINLOOM_CASE(softsign)
     // clang-format on
 #undef EINLOOM_CASE
-                            default : return false;
+                      case Op::exp:
+    apply_interleaved<T, RealFunctions<T>::exp>(in, out, count);
+    return true;
+    case Op::tanh: apply_interleaved<T, RealFunctions<T>::tanh>(in, out, count); return true;
+    case Op::sigmoid: apply_interleaved<T, RealFunctions<T>::sigmoid>(in, out, count); return true;
+    default: return false;
   }
 }
 

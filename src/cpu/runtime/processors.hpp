@@ -1,6 +1,6 @@
 #pragma once
 
-// How many threads the environment allows. Nothing here allocates or throws.
+// How many threads the environment allows.
 
 namespace einloom::detail::cpu {
 

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
+#include <cstddef>
 #include <exception>
 #include <mutex>
 #include <new>
@@ -27,6 +28,8 @@ namespace {
 constexpr std::chrono::microseconds worker_spin{60};
 /// How long the caller offers its core to others before it sleeps until the last task ends.
 constexpr std::chrono::microseconds caller_yield{1000};
+/// Tiles live on the stack, and some C libraries' default is too small for them.
+constexpr std::size_t worker_stack_bytes = 8 << 20;
 
 /// Rounding and flush-to-zero modes are per thread. Workers adopt the caller's, so that a result
 /// does not depend on who ran which task.
@@ -110,10 +113,14 @@ class Pool {
     for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
     pthread_sigmask(SIG_BLOCK, &blocked, &previous);
     const auto start = [](void* pool) -> void* { static_cast<Pool*>(pool)->work(); };
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, worker_stack_bytes);
     for (pthread_t thread; workers_ < workers; ++workers_) {
-      if (pthread_create(&thread, nullptr, start, this) != 0) break;
+      if (pthread_create(&thread, &attributes, start, this) != 0) break;
       pthread_detach(thread);
     }
+    pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   }
 
