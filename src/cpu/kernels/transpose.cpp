@@ -79,7 +79,7 @@ class TileTransposer {
         copy_line(lines[i], in + rows[i]);
       } else {
         store(lines[i], Window{});
-        copy_short<window_bytes / 2>(lines[i], in + rows[i], length);
+        __builtin_memcpy(lines[i], in + rows[i], length & (window_bytes - 1));
       }
     }
     move([&](int i) EINLOOM_HOT_LAMBDA { return lines[i]; }, length, length < window_bytes, out,
