@@ -9,8 +9,8 @@ namespace {
 
 /// A larger leaf amortises its call; a smaller one leaves more for the threads to share.
 constexpr std::int64_t direct_leaf_bytes = 128 << 10;
-/// The kernel keeps many partial sums, so that these depths make chains of only some tens of terms.
-constexpr std::int64_t deepest_along = 4096;
+/// The kernel keeps many partial sums, so that these depths make chains of 128 terms at most.
+constexpr std::int64_t deepest_along_vectors = 512;
 constexpr std::int64_t deepest_across = 256;
 
 constexpr double cycles_per_leaf = 80;
@@ -80,8 +80,9 @@ class Chooser {
 
     const std::int64_t room =
         (leaf.prepares ? prepared_leaf_bytes : direct_leaf_bytes) / (size * leaf.width.count);
-    leaf.step[depth] = even_step(problem_.modes[depth].extent,
-                                 std::min(room, along ? deepest_along : deepest_across));
+    leaf.step[depth] = even_step(
+        problem_.modes[depth].extent,
+        std::min(room, along ? deepest_along_vectors * vector_bytes_ / size : deepest_across));
     leaf.depth = {{depth}, leaf.step[depth], strides_[depth]};
 
     leaf.outer = {};
