@@ -63,7 +63,11 @@ Scheme outline(const Problem& problem, bool swapped, const Machine& machine) {
     }
     scheme.group_start[group + 1] = static_cast<int>(scheme.axes.size());
   }
-  scheme.arithmetic = arithmetic_for(problem.compute, scheme.extent(depth));
+  // Labels that are multiplied out can make the sum longer than either operand.
+  std::int64_t terms = 1;
+  for (const Axis& axis : scheme.group(depth))
+    terms = checked_mul(terms, axis.extent, "contraction");
+  scheme.arithmetic = arithmetic_for(problem.compute, terms);
   scheme.kernels = &kernels_for(scheme.arithmetic, *machine.kernels->contraction);
   scheme.element_bytes = static_cast<std::int64_t>(size_of(scheme.arithmetic));
   scheme.width = machine.vector_bytes / scheme.element_bytes;

@@ -138,7 +138,7 @@ class StrideOrder {
   const std::uint8_t* begin() const { return index_.data(); }
   const std::uint8_t* end() const { return index_.data() + size_; }
 
-  /// No operand has 2^63 elements, and no extent is 1.
+  /// Neither out nor the sum has 2^63 terms, and no extent is 1.
   static constexpr int most_axes = 128;
 
  private:
