@@ -5,6 +5,7 @@ project(einloom VERSION 0.1.0 LANGUAGES CXX
 option(EINLOOM_BUILD_TESTS "Build the C++ tests" OFF)
 option(EINLOOM_BUILD_BENCHMARKS "Build the C++ benchmarks" OFF)
 option(EINLOOM_BUILD_PYTHON "Build the Python module" OFF)
+option(EINLOOM_BUILD_GPU_CHECK "Build only the checks for a GPU, which need no test framework" OFF)
 option(EINLOOM_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -32,6 +33,9 @@ endif()
 if(EINLOOM_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+elseif(EINLOOM_BUILD_GPU_CHECK)
+  add_subdirectory(tests/support)
+  add_subdirectory(tests/cuda/checks)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL AND EXISTS "${PROJECT_SOURCE_DIR}/examples")

@@ -19,7 +19,7 @@ export CCACHE_DIR ?= $(CURDIR)/build/ccache
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test test-cpp test-python test-package dev configure lint format bench clean
-.PHONY: sanitize sanitize-quick soak
+.PHONY: sanitize sanitize-quick soak gpu-check
 .NOTPARALLEL:
 
 help:
@@ -29,6 +29,7 @@ help:
 	@echo "make bench    race NumPy, PyTorch, JAX and TBLIS (ARGS=--help for choices)"
 	@echo "make sanitize run the C++ tests under AddressSanitizer, UBSan and ThreadSanitizer"
 	@echo "make soak     check a million random problems (ARGS='COUNT FIRST_SEED' for others)"
+	@echo "make gpu-check  test and time the CUDA back end on a GPU; installs nothing"
 	@echo "make clean    remove build/"
 
 demo:
@@ -94,6 +95,9 @@ bench: $(VENV)/.build $(VENV)/.bench
 	cmake --preset release $(WITH_PYTHON) -DEINLOOM_BUILD_BENCHMARKS=ON
 	cmake --build --preset release -j $(JOBS)
 	PYTHONPATH=$(CURDIR)/build/release/python $(BIN)/python -m bench $(ARGS)
+
+gpu-check:
+	PYTHON=$(PYTHON) JOBS=$(JOBS) scripts/gpu-check
 
 clean:
 	rm -rf build

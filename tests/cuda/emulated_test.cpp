@@ -40,6 +40,7 @@ TEST_P(Emulated, Passes) { EXPECT_NO_THROW(GetParam().run(on_guard_pages)); }
 std::string name_of(const testing::TestParamInfo<Check>& check) { return check.param.name; }
 INSTANTIATE_TEST_SUITE_P(Kernels, Emulated, testing::ValuesIn(kernel_checks()), name_of);
 INSTANTIATE_TEST_SUITE_P(Interface, Emulated, testing::ValuesIn(interface_checks()), name_of);
+INSTANTIATE_TEST_SUITE_P(Accuracy, Emulated, testing::ValuesIn(accuracy_checks()), name_of);
 
 TEST(DeviceChecks, CopyTheirCasesToTheDevice) {
   for (int seed = 0; seed < 20; ++seed) {

@@ -45,17 +45,17 @@ EINLOOM_DEVICE void combine_lanes(const Common& common, int nearest, int farthes
 }
 
 /// The terms at `first`, `first + spacing` and so on, with neutral ones from `end`.
-template <class T, int Count>
+template <int Packs, class T, int Count>
 EINLOOM_DEVICE void load_terms(const FoldParameters& p, const std::int64_t (&origin)[4],
                                std::int64_t first, int spacing, std::int64_t end,
                                T (&terms)[Count]) {
-  std::int64_t index[packs_in_flight];
+  std::int64_t index[Packs];
 #pragma unroll
-  for (int i = 0; i < packs_in_flight; ++i) {
+  for (int i = 0; i < Packs; ++i) {
     index[i] = first + i * spacing < end ? first + i * spacing : first;
   }
   const auto read = [&](int role, T(&values)[Count]) {
-    std::int64_t offset[packs_in_flight];
+    std::int64_t offset[Packs];
     fill(offset, origin[role]);
     locate(p.digits, p.depth.group, role, index, offset);
     load(p.array[role], offset, values);
@@ -67,29 +67,30 @@ EINLOOM_DEVICE void load_terms(const FoldParameters& p, const std::int64_t (&ori
     read(B, factors);
     absorb(Op::mul, p.compute, terms, factors);
   }
-  if (first + (packs_in_flight - 1) * spacing < end) return;
+  if (first + (Packs - 1) * spacing < end) return;
   const T nothing = neutral<T>(p.fold, p.compute);
 #pragma unroll
   for (int i = 0; i < Count; ++i) {
-    if (first + i / (Count / packs_in_flight) * spacing >= end) terms[i] = nothing;
+    if (first + i / (Count / Packs) * spacing >= end) terms[i] = nothing;
   }
 }
 
 template <class T, int Length>
-EINLOOM_KERNEL(block_threads, 2)
+EINLOOM_KERNEL(block_threads, resident_fold_blocks(Length))
 fold(EINLOOM_PARAMETERS(FoldParameters) p) {
+  constexpr int packs = fold_packs(Length, sizeof(T));
   const int lanes = 1 << p.log_lanes;
   const int log_seats = log2_of(block_threads) - p.log_lanes;
   const int seats = 1 << log_seats;
   const int thread = threadIdx.x;
   const int lane = p.lanes_are_adjacent ? thread & (lanes - 1) : thread >> log_seats;
   const int seat = p.lanes_are_adjacent ? thread >> p.log_lanes : thread & (seats - 1);
-  const int terms_per_pack = p.lanes_are_adjacent ? Length : 1;
+  const int terms_per_pack = p.packs_are_folded ? Length : 1;
 
   std::uint32_t block = blockIdx.x;
   const std::int64_t slice = p.depth.slices.split(block);
   const std::int64_t output =
-      (std::int64_t{block} * seats + seat) * (p.lanes_are_adjacent ? 1 : Length);
+      (std::int64_t{block} * seats + seat) * (p.packs_are_folded ? 1 : Length);
   const bool exists = output < p.kept.size;
   std::int64_t origin[4] = {};
   locate(p.digits, p.kept, exists ? output : 0, origin);
@@ -107,10 +108,10 @@ fold(EINLOOM_PARAMETERS(FoldParameters) p) {
     fill(sums, nothing);
 #pragma unroll 1
     for (int step = 0; step < p.depth.steps_per_chunk && next < end; ++step) {
-      T terms[packs_in_flight * Length];
-      load_terms(p, origin, next, spacing, end, terms);
+      T terms[packs * Length];
+      load_terms<packs>(p, origin, next, spacing, end, terms);
       absorb(p.fold, p.compute, sums, terms);
-      next += packs_in_flight * spacing;
+      next += packs * spacing;
     }
     absorb(p.fold, p.compute, totals, sums);
   }
@@ -119,8 +120,10 @@ fold(EINLOOM_PARAMETERS(FoldParameters) p) {
   if (lane != 0 || !exists) return;
 
   // One output at a time, since D's order need not be the input's.
+  std::int64_t place[4] = {};  // found again, which spares the registers to keep it
+  locate(p.digits, p.kept, output, place);
   int outputs = Length;
-  if (p.lanes_are_adjacent) {
+  if (p.packs_are_folded) {
     T total[1] = {nothing};
     absorb(p.fold, p.compute, total, totals);
     totals[0] = total[0];
@@ -131,8 +134,8 @@ fold(EINLOOM_PARAMETERS(FoldParameters) p) {
     T value[1] = {totals[0]};
 #pragma unroll
     for (int i = 1; i < Length; ++i) totals[i - 1] = totals[i];
-    finish(p, value, {origin[C] + j * p.array[C].step},
-           {origin[D] + j * p.array[D].step + slice * p.depth.slice_bytes}, {true});
+    finish(p, value, {place[C] + j * p.array[C].step},
+           {place[D] + j * p.array[D].step + slice * p.depth.slice_bytes}, {true});
   }
 }
 

@@ -31,6 +31,18 @@ EINLOOM_INLINE constexpr int pack_length(std::size_t element_bytes) {
   return element_bytes <= 4 ? 4 : static_cast<int>(16 / element_bytes);
 }
 
+/// Single elements need more loads to keep as many bytes in flight.
+EINLOOM_INLINE constexpr int fold_packs(int length, std::size_t element_bytes) {
+  return length == 1 && element_bytes == 4 ? 2 * packs_in_flight : packs_in_flight;
+}
+
+// How many blocks one multiprocessor must hold, which sets their budget of registers. Each is the
+// most that leaves no spills.
+EINLOOM_INLINE constexpr int resident_map_blocks(bool only_moves, std::size_t element_bytes) {
+  return only_moves ? 4 : element_bytes == 4 ? 3 : 2;
+}
+EINLOOM_INLINE constexpr int resident_fold_blocks(int length) { return length == 4 ? 3 : 2; }
+
 /// A Scalar, already rounded to the compute type.
 struct Factor {
   double real = 0;
@@ -111,9 +123,9 @@ struct FoldParameters : Common {
   Depth depth;
   /// 2^log_lanes threads share each output.
   int log_lanes = 0;
-  /// If so, a pack holds neighbouring terms of one output; if not, one term of neighbouring
-  /// outputs.
   bool lanes_are_adjacent = false;
+  /// If so, a pack holds neighbouring terms of one output; if not, one term of several outputs.
+  bool packs_are_folded = false;
 };
 
 /// A's modes, which are the rows of the product, or B's, which are its columns.

@@ -46,22 +46,19 @@ EINLOOM_DEVICE void evaluate(const Common& common, T (&result)[Count], Read read
   }
 }
 
-/// Moves need few registers, and gain most from having many blocks' loads in flight.
-template <class T>
-inline constexpr int resident_blocks = is_bits<T> ? 4 : 2;
-
 template <class T, int Length>
-EINLOOM_KERNEL(block_threads, resident_blocks<T>)
+EINLOOM_KERNEL(block_threads, resident_map_blocks(is_bits<T>, sizeof(T)))
 flat_map(EINLOOM_PARAMETERS(FlatMapParameters) p) {
+  constexpr int packs = packs_in_flight;
   constexpr int pack_spacing = block_threads * Length;
   const std::int64_t first =
-      std::int64_t{blockIdx.x} * (packs_in_flight * pack_spacing) + threadIdx.x * Length;
+      std::int64_t{blockIdx.x} * (packs * pack_spacing) + threadIdx.x * Length;
   if (first >= p.elements.size) return;
 
-  const auto find = [&](int role, std::int64_t(&offset)[packs_in_flight]) {
-    std::int64_t index[packs_in_flight];
+  const auto find = [&](int role, std::int64_t(&offset)[packs]) {
+    std::int64_t index[packs];
 #pragma unroll
-    for (int i = 0; i < packs_in_flight; ++i) {
+    for (int i = 0; i < packs; ++i) {
       // A pack past the end repeats the first, which keeps branches out of the loads.
       index[i] = first + i * pack_spacing < p.elements.size ? first + i * pack_spacing : first;
       offset[i] = 0;
@@ -69,15 +66,15 @@ flat_map(EINLOOM_PARAMETERS(FlatMapParameters) p) {
     locate(p.digits, p.elements, role, index, offset);
   };
 
-  T result[packs_in_flight * Length];
-  std::int64_t offset[packs_in_flight];
+  T result[packs * Length];
+  std::int64_t offset[packs];
   evaluate(p, result, [&](int role, auto& values) {
     find(role, offset);
     load(p.array[role], offset, values);
   });
   find(D, offset);
 #pragma unroll
-  for (int i = 0; i < packs_in_flight; ++i) {
+  for (int i = 0; i < packs; ++i) {
     if (first + i * pack_spacing < p.elements.size) {
       store<Length>(p.array[D], offset[i], result + i * Length);
     }
@@ -95,21 +92,17 @@ class Tile {
   EINLOOM_DEVICE explicit Tile(const TiledMapParameters& parameters)
       : p_(parameters), width_(1 << p_.sheet.log_width), height_(area >> p_.sheet.log_width) {
     const Sheet& sheet = p_.sheet;
-    std::uint32_t tile = blockIdx.x;
-    const std::int64_t left = std::int64_t{sheet.tiles_across.split(tile)} * width_;
-    const std::int64_t top = std::int64_t{tile} * height_;
-    columns_ =
-        sheet.across.size - left < width_ ? static_cast<int>(sheet.across.size - left) : width_;
-    rows_ = sheet.down.size - top < height_ ? static_cast<int>(sheet.down.size - top) : height_;
+    const auto [left, top] = corner();
 
     // Rows and columns past the edge repeat the first, which keeps branches out of the loads.
 #pragma unroll 1
     for (int entry = threadIdx.x; entry < width_ + height_; entry += block_threads) {
       const int row = entry - width_;
+      const Group& group = row < 0 ? sheet.across : sheet.down;
+      const std::int64_t first = row < 0 ? left : top;
+      const std::int64_t index = first + (row < 0 ? entry : row);
       std::int64_t offset[4] = {};
-      locate(p_.digits, row < 0 ? sheet.across : sheet.down,
-             row < 0 ? left + (entry < columns_ ? entry : 0) : top + (row < rows_ ? row : 0),
-             offset);
+      locate(p_.digits, group, index < group.size ? index : first, offset);
 #pragma unroll
       for (int role = A; role <= D; ++role) {
         if (!is_bits<T> || role == A || role == D) table(role)[entry] = offset[role];
@@ -137,13 +130,16 @@ class Tile {
   }
 
   EINLOOM_DEVICE void write(const Values& values) const {
+    const Corner first = corner();  // again, which spares the registers to keep it
     walk(D, [&](auto path) {
-      if (path.along >= columns_) return;
+      if (first.left + path.along >= p_.sheet.across.size) return;
+      const std::int64_t below = p_.sheet.down.size - first.top;
+      const int rows = below < height_ ? static_cast<int>(below) : height_;
       std::int64_t offset[path.packs];
       find(D, false, path, offset);
 #pragma unroll
       for (int i = 0; i < path.packs; ++i) {
-        if (path.line + i * path.line_step < rows_) {
+        if (path.line + i * path.line_step < rows) {
           store<path.length>(p_.array[D], offset[i], values + i * path.length);
         }
       }
@@ -151,6 +147,17 @@ class Tile {
   }
 
  private:
+  struct Corner {
+    std::int64_t left;
+    std::int64_t top;
+  };
+
+  EINLOOM_DEVICE Corner corner() const {
+    std::uint32_t tile = blockIdx.x;
+    const std::int64_t column = p_.sheet.tiles_across.split(tile);
+    return {column * width_, std::int64_t{tile} * height_};
+  }
+
   /// A thread's packs: at one place `along` every `line_step`-th line, a line being a row or
   /// column.
   template <int Length>
@@ -208,12 +215,10 @@ class Tile {
   const TiledMapParameters& p_;
   int width_;
   int height_;
-  int columns_;
-  int rows_;
 };
 
 template <class T>
-EINLOOM_KERNEL(block_threads, resident_blocks<T>)
+EINLOOM_KERNEL(block_threads, resident_map_blocks(is_bits<T>, sizeof(T)))
 tiled_map(EINLOOM_PARAMETERS(TiledMapParameters) p) {
   const Tile<T> tile(p);
   typename Tile<T>::Values result;

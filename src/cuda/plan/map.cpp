@@ -16,7 +16,6 @@ constexpr double tiled_instructions = 8;
 constexpr double tiled_pack_instructions = 4;
 /// Instructions for one thread to tabulate a tile and set out.
 constexpr double setup_instructions = 60;
-constexpr int resident_blocks = 4;
 
 class MapPlanner {
  public:
@@ -27,7 +26,8 @@ class MapPlanner {
         value_bytes_(moves ? size_of(problem.dtype[D]) : value_bytes(problem.compute)),
         value_(moves ? static_cast<Value>(static_cast<int>(Value::bits8) + log2_of(value_bytes_))
                      : value_of(problem.compute)),
-        length_(pack_length(value_bytes_)) {
+        length_(pack_length(value_bytes_)),
+        resident_blocks_(resident_map_blocks(moves, value_bytes_)) {
     for (const Role role : {A, B, C, D}) {
       if (has_operand(problem, role) && !(moves && role == C)) roles_.push_back(role);
     }
@@ -73,7 +73,7 @@ class MapPlanner {
     Encoder encoder(problem_, parameters);
     parameters.elements = encoder.group(order);
     Load load{.blocks = static_cast<double>(blocks),
-              .resident_blocks = resident_blocks,
+              .resident_blocks = resident_blocks_,
               .latencies_per_block = static_cast<double>(roles_.size() - 1)};
     for (const Role role : roles_) {
       encoder.pack(role, order, length);
@@ -105,7 +105,7 @@ class MapPlanner {
     const Modes across = first_indices(modes.across, width);
     const Modes down = first_indices(modes.down, tiling.height);
     Load load{.blocks = static_cast<double>(tiling.blocks),
-              .resident_blocks = resident_blocks,
+              .resident_blocks = resident_blocks_,
               .cycles_per_block = setup_instructions * block_threads / issue_lanes,
               .latencies_per_block = static_cast<double>(roles_.size()) - 0.5};
     for (const Role role : roles_) {
@@ -155,6 +155,7 @@ class MapPlanner {
   std::size_t value_bytes_;
   Value value_;
   int length_;
+  int resident_blocks_;
   std::vector<Role> roles_;
 };
 

@@ -30,6 +30,10 @@ struct Check {
 std::vector<Check> kernel_checks();
 /// Tensors, pools, streams and operations, through the public interface.
 std::vector<Check> interface_checks();
+/// Unary operators over their whole range.
+std::vector<Check> accuracy_checks();
+
+std::vector<Op> unary_operators_of(DType compute);
 
 void expect(bool condition, std::string_view what = {},
             const std::source_location& where = std::source_location::current());

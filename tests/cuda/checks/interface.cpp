@@ -112,6 +112,15 @@ void networks_and_overlap(const Effort& /*effort*/) {
   expect(allclose(x.to<Host>(), einsum("ij,jk->ki", a, a)));
 }
 
+void sliced_network(const Effort& /*effort*/) {
+  const Tensor<float> a = random_tensor({12, 12, 12}, 7);
+  const OnGpu x = a.to<CudaDevice>();
+  OnGpu result({12});
+  const Einsum plan("abc,cde,bde->a", {x, x, x}, result, {.memory_limit = 512});
+  plan.execute({x, x, x}, result);
+  expect(plan.num_slices() > 1 && allclose(result.to<Host>(), einsum("abc,cde,bde->a", a, a, a)));
+}
+
 void long_sums_do_not_stall(const Effort& /*effort*/) {
   // One running f32 sum of this many tenths is wrong by a part in a thousand.
   constexpr std::int64_t count = 200'000;
@@ -265,6 +274,7 @@ std::vector<Check> interface_checks() {
       {"transfers", transfers},
       {"every_algorithm", every_algorithm},
       {"networks_and_overlap", networks_and_overlap},
+      {"sliced_network", sliced_network},
       {"long_sums_do_not_stall", long_sums_do_not_stall},
       {"special_values", special_values},
       {"results_are_reproducible", results_are_reproducible},

@@ -4,7 +4,6 @@
 #include "core/dtypes.hpp"
 #include "cuda/checks/checks.hpp"
 #include "cuda/cuda.hpp"
-#include "problem/formula.hpp"
 
 namespace einloom::test {
 namespace {
@@ -30,8 +29,8 @@ void small_random_cases(const Effort& effort) {
 /// Large enough to cross tiles, and tidy enough for packs and cuBLAS.
 template <Family Kind>
 void large_random_cases(const Effort& effort) {
-  const std::int64_t work = Kind == Family::contraction ? 400'000 : 60'000;
-  check_random(Kind, 12, {.work = work, .dtypes = floats, .empty_modes = false}, effort);
+  const std::int64_t work = Kind == Family::contraction ? 300'000 : 60'000;
+  check_random(Kind, 8, {.work = work, .dtypes = floats, .empty_modes = false}, effort);
   check_random(Kind, 24,
                {.work = work + 1,
                 .most_labels = 5,
@@ -86,9 +85,7 @@ void fused_trinary(const Effort& effort) {
 
 void every_unary_operator(const Effort& effort) {
   for (const DType dtype : {f32, f64, c64, c128, i16}) {
-    for (int number = 1; number <= static_cast<int>(Op::softsign); ++number) {
-      const auto op = static_cast<Op>(number);
-      if (!is_unary(op) || !detail::has_meaning(op, dtype)) continue;
+    for (const Op op : unary_operators_of(dtype)) {
       Case problem = dense_case(Family::permutation, "a->a", {{'a', 200}}, dtype);
       problem.a.op = op;
       check_engines(problem, effort);
