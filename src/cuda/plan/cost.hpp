@@ -18,6 +18,9 @@ inline constexpr double latency_seconds = 0.6e-6;
 inline constexpr double copy_efficiency = 0.9;
 /// How much faster the second-level cache is than memory.
 inline constexpr double cache_speedup = 1.8;
+/// What neighbouring accesses use of a sector comes from memory about once, however often it
+/// crosses the caches.
+inline constexpr double most_memory_waste = 2;
 /// Thread instructions that a multiprocessor issues in a cycle, allowing for stalls.
 inline constexpr double issue_lanes = 100;
 /// Sectors that a multiprocessor's first-level cache serves in a cycle, when they are scattered.

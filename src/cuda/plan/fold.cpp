@@ -130,7 +130,9 @@ class FoldPlanner {
     const auto steps = static_cast<double>(ceil_div(slicing.length(), plan.terms_per_step()));
     const Modes outputs = first_indices(plan.kept, plan.outputs_per_block());
     const Modes covered = joined(outputs, first_indices(plan.folded, slicing.length()));
+    const Modes step = joined(outputs, first_indices(plan.folded, plan.terms_per_step()));
     const Modes walk = warp_walk(plan);
+    const Modes request = first_indices(walk, warp_size * plan.length);
 
     Load load{.blocks = static_cast<double>(plan.blocks()) * slicing.count(),
               .resident_blocks = resident_fold_blocks(plan.length),
@@ -143,9 +145,13 @@ class FoldPlanner {
     double sectors = 0;
     for (const Role role : {A, B}) {
       if (!has_operand(problem_, role)) continue;
-      const double excess = waste(problem_, covered, role);
-      load.memory_bytes += footprint_bytes(problem_, role) * excess;
-      load.cache_bytes += load.blocks * footprint_bytes(problem_, covered, role) * excess;
+      // Runs that a block completes within a step are only partly merged by the caches.
+      load.memory_bytes += footprint_bytes(problem_, role) *
+                           (waste(problem_, step, role) +
+                            std::min(waste(problem_, request, role), most_memory_waste)) /
+                           2;
+      load.cache_bytes +=
+          load.blocks * footprint_bytes(problem_, covered, role) * waste(problem_, step, role);
       instructions += plan.packs * (locating_instructions(plan.folded.size()) + 2 * plan.length);
       sectors += plan.packs * plan.length * sectors_per_warp(problem_, walk, role);
     }

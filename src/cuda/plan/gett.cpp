@@ -217,8 +217,6 @@ class GettPlanner {
     const Modes written = joined(cuts_[A].written(), cuts_[B].written());
     const auto fitting =
         chip_.shared_bytes_per_multiprocessor / (grid.shared_bytes + reserved_shared_bytes);
-    // What neighbouring blocks use of a sector comes from memory once, but crosses the cache often.
-    constexpr double most_memory_waste = 2;
     const double output_bytes = footprint_bytes(problem_, D) * slicing.count();
     const double output_waste = waste(problem_, written, D);
     Load load{.blocks = static_cast<double>(grid.blocks),

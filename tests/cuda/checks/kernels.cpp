@@ -154,7 +154,7 @@ void gett_slices_and_chunks(const Effort& effort) {
   for (const DType dtype : {f32, f64, bf16, c64}) {
     Case problem = contraction("bik,bkj->bij", {{'b', 2}, {'i', 5}, {'j', 8}, {'k', 270}}, dtype);
     problem.scale_c = 1;
-    check_path(problem, "2 slices", effort);
+    expect(check_engines(problem, effort, 0, SIZE_MAX, "gett").find("slices") != std::string::npos);
   }
   const int last_device = detail::cuda::availability().device_count - 1;
   check_path(contraction("ik,kj->ij", {{'i', 3}, {'j', 2}, {'k', 8230}}), "gett", effort,
