@@ -71,10 +71,11 @@ void tiles_of_every_element_size(const Effort& effort) {
              effort);
 }
 
+/// Two of its inputs are turned, one after the other, in the same shared memory.
 void fused_trinary(const Effort& effort) {
   for (const DType dtype : floats) {
     Case problem =
-        dense_case(Family::trinary, "abc,cba,bac->abc", {{'a', 36}, {'b', 5}, {'c', 68}}, dtype);
+        dense_case(Family::trinary, "cba,bca,abc->abc", {{'a', 36}, {'b', 5}, {'c', 68}}, dtype);
     problem.a.op = Op::tanh;
     problem.combine = detail::is_complex(dtype) ? Op::mul : Op::max;
     problem.scale_a = 2;
