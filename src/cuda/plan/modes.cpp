@@ -39,7 +39,10 @@ Modes kept_modes(const Problem& problem) { return modes_where(problem, true); }
 Modes folded_modes(const Problem& problem) { return modes_where(problem, false); }
 
 Modes in_order_of(Role role, Modes modes) {
-  std::ranges::stable_sort(modes, by_stride(role));
+  // By insertion: there are few, and ties must keep their order.
+  for (auto next = modes.begin(); next != modes.end(); ++next) {
+    std::rotate(std::upper_bound(modes.begin(), next, *next, by_stride(role)), next, next + 1);
+  }
   return modes;
 }
 

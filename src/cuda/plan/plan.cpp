@@ -28,7 +28,7 @@ std::vector<LaunchPtr> plan(const Problem& problem, const Target& target) {
   // There are few enough candidates for a quick search to weigh them all, as a patient one does.
   if (target.search != Search::tuning) return {fastest(launches)};
 
-  std::ranges::stable_sort(launches, {}, seconds_of);
+  std::ranges::sort(launches, {}, seconds_of);
   const double bound = model_error * seconds_of(launches.front());
   std::erase_if(launches, [bound](const LaunchPtr& launch) { return seconds_of(launch) > bound; });
   launches.resize(std::min(launches.size(), most_candidates));
