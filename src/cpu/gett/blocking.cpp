@@ -35,7 +35,7 @@ constexpr double most_outer_bytes_in_all = 16 << 20;
 constexpr double out_weight = 2;
 // A batch that is innermost gets this many lines before other axes grow. One that is not shares
 // the cost of a step between small matrices, up to this share of a passing box.
-constexpr double batch_lines = 4;
+constexpr double batch_lines = 2;
 constexpr double batch_share_of_box = 0.5;
 // Operands larger than this share of L3 are prefetched, if a box takes at most that share of L2.
 constexpr double l3_share_of_far_operand = 0.2;
@@ -44,9 +44,10 @@ constexpr double l2_share_of_prefetched_box = 0.5;
 constexpr std::int64_t reuse_worth_prefetching = 4;
 // A run of memory this long is a stream to the hardware prefetcher. The part of out that several
 // streams are summed into takes this share of L1.
-constexpr std::int64_t stream_bytes = 512;
+constexpr std::int64_t stream_bytes = 2048;
 constexpr double l1_share_of_streamed_out = 0.5;
-// Rows of memory that one tile may walk along at once before the hardware prefetcher loses them.
+// Rows of main memory that one tile may walk along at once before the hardware prefetcher loses
+// them. From the last-level cache it can follow twice as many.
 constexpr std::int64_t most_streams = 8;
 // A sum of more boxes than this is taken in parts, so that its error grows as a square root.
 constexpr std::int64_t long_sum_boxes = 128;
@@ -107,10 +108,10 @@ class Blocker {
   void choose_boxes() {
     const double element = scheme_.element_bytes * std::max(1.0, scheme_.pieces / 2.0);
     // A streamed box is never whole in any cache: only its part of out must stay near.
-    const double passing =
-        streams_left(scheme_, machine_)
-            ? most_streams * l1_share_of_streamed_out * machine_.l1_bytes / element
-            : l2_share_of_passing_box * machine_.l2_bytes / element;
+    const double passing = streams_left(scheme_, machine_)
+                               ? depth_capacity(scheme_, machine_) * l1_share_of_streamed_out *
+                                     machine_.l1_bytes / element
+                               : l2_share_of_passing_box * machine_.l2_bytes / element;
     const double resident = l2_share_of_resident_box * machine_.l2_bytes / element;
     const double outer = outer_bytes() / element;
 
@@ -282,7 +283,8 @@ void choose_prefetching(Scheme& scheme, const Machine& machine) {
     double box = static_cast<double>(size_of(route.dtype));
     for (const Axis& axis : scheme.axes) box *= has(side, axis.group) ? axis.box : 1;
     const bool runs_along_sum = contiguous_run(scheme.group(depth), side) > 1;
-    const bool cuts_across = !runs_along_sum && scheme.box(depth) > most_streams;
+    const bool cuts_across = !runs_along_sum && scheme.box(depth) > most_streams &&
+                             scheme.bytes(side) > machine.l3_bytes;
     route.prefetches =
         is_far(side) && box <= l2_share_of_prefetched_box * machine.l2_bytes &&
         (route.packs || cuts_across || scheme.box(lacking(side)) > reuse_worth_prefetching);
@@ -313,7 +315,8 @@ std::int64_t depth_capacity(const Scheme& scheme, const Machine& machine) {
                                  (panel_size * 2 * std::max(scheme.pieces, 2))),
                     panel_size);
   }
-  if (streams_left(scheme, machine)) return most_streams;
+  if (streams_left(scheme, machine))
+    return most_streams * (scheme.bytes(left) > machine.l3_bytes ? 1 : 2);
   if (scheme.lanes.group == rows) {
     return at_least_one(l1_share_of_broadcast_columns * machine.l1_bytes /
                         (scheme.tile().columns * scheme.element_bytes));
