@@ -84,11 +84,12 @@ TEST_P(Engines, PermutationsOfManyShortModes) {
     }
     std::string to = from;
     random.shuffle(to);
+    const auto equation = [&] { return std::string(from).append("->").append(to); };
     const DType dtype = one_of_each_size[seed % 5];
-    ASSERT_EQ(check(dense_case(Family::permutation, from + "->" + to, extents, dtype), seed), "");
+    ASSERT_EQ(check(dense_case(Family::permutation, equation(), extents, dtype), seed), "");
 
     to.resize(to.size() * 2 / 3);
-    ASSERT_EQ(check(dense_case(Family::reduction, from + "->" + to, extents, dtype), seed), "");
+    ASSERT_EQ(check(dense_case(Family::reduction, equation(), extents, dtype), seed), "");
   }
 }
 

@@ -102,7 +102,7 @@ class MapLaunch final : public Launch {
     threads_ = static_cast<int>(std::min<std::int64_t>(choice.threads, tiles_));
     prefetches_ = bytes > machine.l2_bytes * threads_;
     // In cache, each thread keeps to one share, which may still be in its L2 on the next run.
-    const bool in_cache = bytes <= machine.l3_bytes / 4;
+    const bool in_cache = bytes <= 0.25 * machine.l3_bytes;
     shares_ = std::min(tiles_, threads_ * (in_cache || threads_ == 1 ? 1 : shares_per_thread));
     streams_ = choice.streams && row * formula_.size[D] >= 4 * line_bytes;
     is_one_row_ = row == count_elements(problem) && staged_bytes_ == 0;
@@ -303,9 +303,9 @@ MapChoice likely_best(const Problem& problem, const Target& target, const Machin
                        rates::transfer_seconds(bytes, bytes, 1, machine);
   const int threads = rates::useful_threads(alone, target.threads);
   // From memory, long runs matter most; from a cache, that the staged tile stays near the core.
-  const bool streams = bytes > machine.l3_bytes * 3 / 4;
+  const bool streams = bytes > 0.75 * machine.l3_bytes;
   const std::size_t tile_bytes =
-      bytes > machine.l3_bytes / 4 ? machine.l2_bytes * 3 / 8 : machine.l1_bytes * 2;
+      bytes > 0.25 * machine.l3_bytes ? machine.l2_bytes * 3 / 8 : machine.l1_bytes * 2;
   return {threads, std::min<std::int64_t>(tile_bytes, largest_tile_bytes), streams};
 }
 

@@ -123,7 +123,7 @@ class ReduceLaunch final : public Launch {
     double elements = 1;
     for (const Mode& mode : problem.modes) elements *= mode.extent;
     const double bytes = footprint(problem, A) + footprint(problem, D);
-    streams_ = footprint(problem, D) > machine.l3_bytes / 4 &&
+    streams_ = footprint(problem, D) > 0.25 * machine.l3_bytes &&
                outputs_ * formula_.size[D] >= row_bytes / 4;
     const double compute = leaf_.cycles_per_element * elements / rates::cycles_per_second;
     const auto seconds_on = [&](int count) {
