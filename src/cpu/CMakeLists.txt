@@ -1,6 +1,7 @@
 target_sources(einloom_internal PRIVATE
   engines/folding.cpp
   engines/map.cpp
+  engines/outer.cpp
   engines/reduce.cpp
   engines/relay.cpp
   engines/row_access.cpp

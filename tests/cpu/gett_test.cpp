@@ -4,6 +4,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <array>
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -119,6 +121,32 @@ TEST_P(Gett, RelayWritesAcrossTheGrainInRaggedParts) {
       return std::vector(relay == nullptr ? 0 : 1, relay);
     };
     EXPECT_EQ(check_planner(relay_only, problem, {.threads = 2}), "");
+  }
+}
+
+TEST_P(Gett, OuterProductsTakeAnyScalars) {
+  const std::map<char, std::int64_t> extents{{'a', 19}, {'b', 7}, {'c', 3}, {'d', 5}};
+  for (const DType dtype : {DType::f32, DType::c128}) {
+    for (const int scale : {0, 1, 2}) {
+      Case problem = dense_case(Family::trinary, "ca,bdc,abcd->bcad", extents, dtype);
+      problem.combine = Op::mul;
+      problem.scale_b = scale;
+      EXPECT_EQ(
+          check(problem, with_tiny_caches(GetParam()), {.threads = 2, .search = Search::tuning}),
+          "");
+    }
+  }
+}
+
+TEST_P(Gett, OuterProductsKeepTheSignOfZero) {
+  const Case problem = dense_case(Family::contraction, "i,j->ij", {{'i', 2}, {'j', 2}});
+  const std::array a{0.0F, -0.0F}, b{1.0F, -1.0F};
+  const detail::Problem step = detail::lower(problem_of(problem)).steps[0].problem;
+  for (const auto& launch : detail::cpu::plan(step, {.search = Search::tuning}, GetParam())) {
+    std::array<float, 4> d{};
+    launch->run({.a = a.data(), .b = b.data(), .d = d.data()});
+    for (int i = 0; i < 4; ++i)
+      EXPECT_EQ(std::signbit(d[i]), i == 1 || i == 2) << launch->describe();
   }
 }
 

@@ -168,7 +168,8 @@ class Model {
     const auto axes = scheme_.group(depth);
     if (contiguous_run(axes, side) >= 4 * scheme_.width) {
       penalty *= along_sum_share;
-    } else if (axes[0].stride[side] * scheme_.element_bytes % aliasing_stride_bytes == 0 &&
+    } else if (!axes.empty() &&
+               axes[0].stride[side] * scheme_.element_bytes % aliasing_stride_bytes == 0 &&
                axes[0].extent > 8) {
       penalty += aliasing_penalty;
     }

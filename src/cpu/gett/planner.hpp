@@ -1,6 +1,6 @@
 #pragma once
 
-// Plans contractions: Problems that have both a B and a fold.
+// Plans contractions: Problems that multiply A by B, add along any fold, and add any C.
 
 #include <vector>
 

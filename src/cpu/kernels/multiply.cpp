@@ -90,8 +90,9 @@ struct Tile {
     for (int i = 0; i < Rows; ++i) left[i] = left_base + at.row[i].left;
     EINLOOM_UNROLL
     for (int j = 0; j < Columns; ++j) right[j] = right_base + at.column[j].right;
+    // Minus zero leaves the sign of a lone product as it is.
     EINLOOM_UNROLL
-    for (int n = 0; n < sets * size; ++n) sum[n / size][n % size / Rows][n % Rows] = V{};
+    for (int n = 0; n < sets * size; ++n) sum[n / size][n % size / Rows][n % Rows] = -V{};
   }
 
   // `fetch(address, i)` loads a vector for row i.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/engines/map.hpp"
+#include "cpu/engines/outer.hpp"
 #include "cpu/engines/reduce.hpp"
 #include "cpu/engines/relay.hpp"
 #include "cpu/gett/planner.hpp"
@@ -13,19 +14,24 @@ namespace {
 // Planning a relay takes some tens of microseconds, so only longer work is worth the try.
 constexpr double least_relay_seconds = 200e-6;
 
+// Adds another engine's launches, best first, to those of the usual one.
+void add_rivals(std::vector<LaunchPtr>& launches, const std::vector<LaunchPtr>& rivals,
+                Search search) {
+  if (rivals.empty()) return;
+  const bool wins = rivals[0]->estimated_seconds() < launches[0]->estimated_seconds();
+  launches.insert(wins ? launches.begin() : launches.end(), rivals.begin(), rivals.end());
+  if (search != Search::tuning) launches.resize(1);
+}
+
 std::vector<LaunchPtr> plan_contraction(const Problem& problem, const Target& target,
                                         const Machine& machine) {
   std::vector<LaunchPtr> launches = gett::plan(problem, target, machine);
-  const auto seconds = [](const LaunchPtr& launch) { return launch->estimated_seconds(); };
-  if (target.search != Search::quick || seconds(launches[0]) >= least_relay_seconds) {
-    Target for_parts = target;
-    for_parts.search = std::min(target.search, Search::patient);
-    if (const LaunchPtr relay = plan_relay(problem, for_parts, machine)) {
-      launches.insert(seconds(relay) < seconds(launches[0]) ? launches.begin() : launches.end(),
-                      relay);
-    }
-  }
-  if (target.search != Search::tuning) launches.resize(1);
+  if (target.search == Search::quick && launches[0]->estimated_seconds() < least_relay_seconds)
+    return launches;
+  Target for_parts = target;
+  for_parts.search = std::min(target.search, Search::patient);
+  if (const LaunchPtr relay = plan_relay(problem, for_parts, machine))
+    add_rivals(launches, {relay}, target.search);
   return launches;
 }
 
@@ -39,6 +45,7 @@ std::vector<LaunchPtr> plan(const Problem& problem, const Target& target, const 
   if (problem.combine && problem.fold) return plan_contraction(problem, target, machine);
   std::vector<LaunchPtr> launches;
   (problem.fold ? plan_reduce : plan_map)(problem, target, machine, launches);
+  add_rivals(launches, plan_outer_product(problem, target, machine, launches[0]), target.search);
   return launches;
 }
 
