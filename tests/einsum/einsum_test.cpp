@@ -11,7 +11,7 @@
 #include <einloom/einloom.hpp>
 
 #include "einsum/network_case.hpp"
-#include "einsum/refusal.hpp"
+#include "support/throws.hpp"
 
 namespace einloom::test {
 namespace {
@@ -235,9 +235,10 @@ TEST(Einsum, AnOutputMayOverlapAnyInput) {
       const Einsum plan(work.network.labels, work.refs, work.refs[target], {.memory_limit = limit});
       if (plan.num_slices() > 1) {
         std::vector<std::byte> workspace(plan.workspace_bytes());
-        EXPECT_THAT(
-            refusal([&] { plan.execute(work.refs, work.refs[target], {.workspace = workspace}); }),
-            HasSubstr("overlaps the output"));
+        EXPECT_THAT(message_of<InvalidArgument>([&] {
+                      plan.execute(work.refs, work.refs[target], {.workspace = workspace});
+                    }),
+                    HasSubstr("overlaps the output"));
       }
       plan.execute(work.refs, work.refs[target]);
       EXPECT_EQ(work.arrays[target].values(), work.expected());
@@ -319,8 +320,9 @@ TEST(Einsum, APlanTooLargeForTheMachineCanBeInspectedButNotRun) {
     const Einsum plan("i,j,i,j->", {vector, vector, vector, vector}, {.optimize = Optimize::none});
     EXPECT_GE(plan.peak_bytes(), std::size_t{4} << 50);
     EXPECT_THAT(plan.describe(), HasSubstr("i,j->ij"));
-    EXPECT_THAT(refusal<OutOfMemory>([&] { plan.execute({vector, vector, vector, vector}, sum); }),
-                testing::ContainsRegex("needs .*iB but cpu has .*memory_limit"));
+    EXPECT_THAT(
+        message_of<OutOfMemory>([&] { plan.execute({vector, vector, vector, vector}, sum); }),
+        testing::ContainsRegex("needs .*iB but cpu has .*memory_limit"));
     EXPECT_EQ(sum.item(), 5);
   }
 }
@@ -328,7 +330,7 @@ TEST(Einsum, APlanTooLargeForTheMachineCanBeInspectedButNotRun) {
 TEST(Einsum, AResultTooLargeForTheMachineIsRefusedBeforeItIsAllocated) {
   const auto one = filled<float>({}, 1);
   const auto vector = one.broadcast_to({1 << 25});
-  EXPECT_THAT(refusal<OutOfMemory>([&] { einsum("i,j", vector, vector); }),
+  EXPECT_THAT(message_of<OutOfMemory>([&] { einsum("i,j", vector, vector); }),
               HasSubstr("the output alone is too large"));
 }
 
@@ -336,19 +338,21 @@ TEST(Einsum, ArgumentsThatDoNotMatchThePlanAreRefused) {
   const auto a = filled<float>({3, 3}, 1);
   auto output = filled<float>({3, 3}, 5);
   const Einsum plan("ij,jk,kl", {a, a, a}, output);
-  EXPECT_THAT(refusal([&] { plan.execute({a, a}, output); }), HasSubstr("3 operands but got 2"));
-  EXPECT_THAT(refusal([&] { plan.execute({a, a.permute({1, 0}), a}, output); }),
+  EXPECT_THAT(message_of<InvalidArgument>([&] { plan.execute({a, a}, output); }),
+              HasSubstr("3 operands but got 2"));
+  EXPECT_THAT(message_of<InvalidArgument>([&] { plan.execute({a, a.permute({1, 0}), a}, output); }),
               HasSubstr("operand 1"));
   EXPECT_THROW(plan.execute({a, a, a.cast<double>()}, output), TypeError);
   EXPECT_THROW(plan.execute({a, a, a}, output, {.gamma = 1}), InvalidArgument);
   std::vector<std::byte> workspace(plan.workspace_bytes() - 1);
   EXPECT_THROW(plan.execute({a, a, a}, output, {.workspace = workspace}), InvalidArgument);
-  EXPECT_THAT(refusal([&] { einsum("ij->i", {a}, output); }),
+  EXPECT_THAT(message_of<InvalidArgument>([&] { einsum("ij->i", {a}, output); }),
               HasSubstr("shape 3x3 but must have 3"));
-  EXPECT_THAT(refusal([&] { Einsum("ij", {a}, {DType::f32, Layout({3, 3}, {1, 1})}); }),
-              HasSubstr("overlaps itself"));
+  EXPECT_THAT(
+      message_of<InvalidArgument>([&] { Einsum("ij", {a}, {DType::f32, Layout({3, 3}, {1, 1})}); }),
+      HasSubstr("overlaps itself"));
   const ConstTensorRef remote(a.raw_data(), a.layout(), Device::cuda(0));
-  EXPECT_THAT(refusal([&] { einsum("ij,jk", {a, remote}, output); }),
+  EXPECT_THAT(message_of<InvalidArgument>([&] { einsum("ij,jk", {a, remote}, output); }),
               HasSubstr("operand 0 is on cpu but operand 1 is on cuda"));
   EXPECT_TRUE(allclose(output, filled<float>({3, 3}, 5)));
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "einsum/network.hpp"
-#include "einsum/refusal.hpp"
+#include "support/throws.hpp"
 
 namespace einloom::detail {
 namespace {
@@ -47,7 +47,8 @@ TEST(Equation, EllipsesLineUpAtTheirEndsAndBroadcast) {
 
 TEST(Equation, AnEllipsisIsSummedOnlyOnRequest) {
   Equation equation = parse_equation("...i->i");
-  EXPECT_THAT(refusal([&] { make_network(equation, {{2, 3}}); }), HasSubstr("output has no '...'"));
+  EXPECT_THAT(message_of<InvalidArgument>([&] { make_network(equation, {{2, 3}}); }),
+              HasSubstr("output has no '...'"));
   equation.may_sum_ellipsis = true;
   EXPECT_EQ(make_network(equation, {{2, 3}}).output_shape(), Shape{3});
 }
@@ -68,7 +69,8 @@ TEST(Equation, AFaultIsReportedWithItsPositionInCharacters) {
       {"a\xe2\x82", "malformed UTF-8 at position 1"},
   };
   for (const auto& fault : faults) {
-    EXPECT_THAT(refusal([&] { parse_equation(fault.first); }), EndsWith(fault.second));
+    EXPECT_THAT(message_of<InvalidArgument>([&] { parse_equation(fault.first); }),
+                EndsWith(fault.second));
   }
 }
 
@@ -78,35 +80,39 @@ TEST(Equation, SublistsTakeAnyLabelThatIsNotNegative) {
       make_network(make_equation({{{large, ellipsis, 60}, {60, 5}}}), {{2, 7, 3}, {3, 4}});
   EXPECT_EQ(network.output_shape(), (Shape{7, 4, 2}));
 
-  EXPECT_THAT(refusal([] { make_equation({{{0}, {1, -2}}}); }),
+  EXPECT_THAT(message_of<InvalidArgument>([] { make_equation({{{0}, {1, -2}}}); }),
               HasSubstr("operand 1 has the negative label -2 at position 1"));
-  EXPECT_THAT(refusal([] { make_equation({{{ellipsis, 0, ellipsis}}}); }),
+  EXPECT_THAT(message_of<InvalidArgument>([] { make_equation({{{ellipsis, 0, ellipsis}}}); }),
               HasSubstr("second ellipsis at position 2"));
-  EXPECT_THAT(refusal([] { make_equation({{{0, 1}}, {{1, 2}}}); }),
+  EXPECT_THAT(message_of<InvalidArgument>([] { make_equation({{{0, 1}}, {{1, 2}}}); }),
               HasSubstr("output label 2 at position 1 is in no operand"));
-  EXPECT_THAT(refusal([] { make_equation({}); }), HasSubstr("at least one operand"));
+  EXPECT_THAT(message_of<InvalidArgument>([] { make_equation({}); }),
+              HasSubstr("at least one operand"));
 }
 
 TEST(Equation, ShapesThatDoNotFitAreRefusedWithTheirValues) {
-  EXPECT_EQ(refusal([] { network_of("ij,jk->ik", {{2, 3}, {4, 2}}); }),
+  EXPECT_EQ(message_of<InvalidArgument>([] { network_of("ij,jk->ik", {{2, 3}, {4, 2}}); }),
             "einsum: label 'j' has extent 3 in operand 0 (2x3) but 4 in operand 1 (4x2)");
-  EXPECT_THAT(refusal([] { network_of("ii", {{1, 3}}); }),
+  EXPECT_THAT(message_of<InvalidArgument>([] { network_of("ii", {{1, 3}}); }),
               HasSubstr("extents 1 and 3 in operand 0"));
-  EXPECT_THAT(refusal([] { network_of("ij", {{2}}); }),
+  EXPECT_THAT(message_of<InvalidArgument>([] { network_of("ij", {{2}}); }),
               HasSubstr("rank 1 but the equation gives it 2"));
-  EXPECT_THAT(refusal([] { network_of("ij...", {{2}}); }), HasSubstr("rank 1"));
-  EXPECT_THAT(refusal([] { network_of("i,j", {{2}}); }), HasSubstr("2 operands but 1 was given"));
-  EXPECT_THAT(refusal([] { network_of("i", {{-1}}); }), HasSubstr("negative extent"));
-  EXPECT_THAT(refusal([] { network_of("...,a", {Shape::filled(64, 1), {2}}); }),
+  EXPECT_THAT(message_of<InvalidArgument>([] { network_of("ij...", {{2}}); }), HasSubstr("rank 1"));
+  EXPECT_THAT(message_of<InvalidArgument>([] { network_of("i,j", {{2}}); }),
+              HasSubstr("2 operands but 1 was given"));
+  EXPECT_THAT(message_of<InvalidArgument>([] { network_of("i", {{-1}}); }),
+              HasSubstr("negative extent"));
+  EXPECT_THAT(message_of<InvalidArgument>([] { network_of("...,a", {Shape::filled(64, 1), {2}}); }),
               HasSubstr("output has rank 65"));
 }
 
 TEST(Equation, LimitsAreStatedWhenTheyArePassed) {
   EXPECT_EQ(parse_equation(std::string(max_operands - 1, ',')).symbols.inputs.size(), max_operands);
-  EXPECT_THAT(refusal([] { parse_equation(std::string(max_operands, ',')); }),
+  EXPECT_THAT(message_of<InvalidArgument>([] { parse_equation(std::string(max_operands, ',')); }),
               HasSubstr("100001 operands are more than the limit of 100000"));
-  EXPECT_THAT(refusal([] { parse_equation(std::string(max_equation_bytes + 1, 'a')); }),
-              HasSubstr("longer than the limit"));
+  EXPECT_THAT(
+      message_of<InvalidArgument>([] { parse_equation(std::string(max_equation_bytes + 1, 'a')); }),
+      HasSubstr("longer than the limit"));
 }
 
 }  // namespace

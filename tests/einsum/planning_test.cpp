@@ -11,8 +11,8 @@
 
 #include "einsum/network_case.hpp"
 #include "einsum/network_plan.hpp"
-#include "einsum/refusal.hpp"
 #include "ops/einsum_executable.hpp"
+#include "support/throws.hpp"
 
 namespace einloom::detail {
 namespace {
@@ -159,7 +159,8 @@ TEST(Paths, AGivenPathIsFollowed) {
 
 TEST(Paths, AnInvalidPathIsRefusedWithTheStep) {
   const auto refusal_of = [](const Path& path) {
-    return refusal([&] { plan(test::matrix_chain({2, 2, 2, 2}), {.path = path}); });
+    return message_of<InvalidArgument>(
+        [&] { plan(test::matrix_chain({2, 2, 2, 2}), {.path = path}); });
   };
   EXPECT_THAT(refusal_of({{0, 1}, {0, 2}}),
               HasSubstr("step 1 of the path names position 2, but 2"));
@@ -167,7 +168,7 @@ TEST(Paths, AnInvalidPathIsRefusedWithTheStep) {
   EXPECT_THAT(refusal_of({{1, 1}}), HasSubstr("step 0 of the path names position 1 twice"));
   EXPECT_THAT(refusal_of({{0, 1}, {}}), HasSubstr("step 1 of the path is empty"));
   EXPECT_THAT(refusal_of({{0, 1}}), HasSubstr("ends before step 1, when 2 operands remain"));
-  EXPECT_THAT(refusal([] { plan("i", {{2}}, {.search_seconds = NAN}); }),
+  EXPECT_THAT(message_of<InvalidArgument>([] { plan("i", {{2}}, {.search_seconds = NAN}); }),
               HasSubstr("search_seconds"));
 }
 
@@ -192,9 +193,9 @@ TEST(Paths, AstronomicalCostsDoNotOverflow) {
   EXPECT_EQ(careless.flops, std::numeric_limits<double>::max());
   EXPECT_EQ(careless.peak_bytes, SIZE_MAX);
   EXPECT_THAT(to_string(careless), HasSubstr("flops: 4.00e600"));
-  EXPECT_THAT(
-      refusal([&] { plan(network, {.optimize = Optimize::none, .memory_limit = 1 << 20}); }),
-      HasSubstr("more than 2^62 slices"));
+  EXPECT_THAT(message_of<InvalidArgument>(
+                  [&] { plan(network, {.optimize = Optimize::none, .memory_limit = 1 << 20}); }),
+              HasSubstr("more than 2^62 slices"));
 
   test::Random random(5);
   const NetworkPlan dense = plan(regular_network(random, 300, 12, 1000), {.search_seconds = 0.05});
@@ -263,7 +264,7 @@ TEST(Memory, ALargeLabelIsCutIntoRangesAndWorkThatNoSliceAffectsIsDoneOnce) {
 
 TEST(Memory, LimitsAndSlicesThatCannotBeAreRefused) {
   const auto chain = test::matrix_chain({8, 8, 8, 8});
-  EXPECT_THAT(refusal([&] { plan(chain, {.memory_limit = 7}); }),
+  EXPECT_THAT(message_of<InvalidArgument>([&] { plan(chain, {.memory_limit = 7}); }),
               HasSubstr("memory_limit of 7 bytes cannot be met"));
   const NetworkPlan good = plan(chain);
   for (const auto& sliced : std::vector<std::vector<SlicedLabel>>{
