@@ -21,7 +21,7 @@ namespace einloom {
 namespace detail {
 class ExpectedOperand;
 class OperationState;
-}
+}  // namespace detail
 
 struct PlanOptions {
   /// A contraction whose transposed copies would not fit the workspace runs as `gett` instead.
