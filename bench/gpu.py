@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -53,8 +53,9 @@ def _einsum(case: Case) -> Work:
 
 
 def _reductions() -> Iterator[Work]:
+    operators: list[Literal["add", "max"]] = ["add", "max"]
     for shape, op, count in itertools.product(
-        [(84, 84, 84, 84), (255, 256, 256, 3)], ("add", "max"), range(1, 5)
+        [(84, 84, 84, 84), (255, 256, 256, 3)], operators, range(1, 5)
     ):
         for axes in itertools.combinations(range(4), count):
             equation = "abcd->" + "".join(x for i, x in enumerate("abcd") if i not in axes)

@@ -78,7 +78,8 @@ def _fastest_peer(row: Row) -> float:
 def _first_runs(race: Race, contenders: Sequence[Contender], row: Row) -> None:
     """Runs and checks everyone once. A peer that fails is left out; if ours does, all stops."""
     reference = None
-    for contender in sorted(contenders, key=lambda c: (c.name == OURS, c.slower_than is not None)):
+    # Peers share an output, where a probe leaves partial sums: ours is compared before any probe.
+    for contender in sorted(contenders, key=lambda c: (c.slower_than is not None, c.name == OURS)):
         settle()
         limit = HOPELESS_WHEN_WARM * _fastest_peer(row)
         if contender.slower_than and contender.slower_than(limit):
