@@ -5,13 +5,15 @@
 #include <utility>
 #include <vector>
 
+#include <einloom/errors.hpp>
+
 #include "einsum/network.hpp"
 #include "support/throws.hpp"
 
 namespace einloom::detail {
 namespace {
 
-using test::refusal;
+using test::message_of;
 using testing::EndsWith;
 using testing::HasSubstr;
 

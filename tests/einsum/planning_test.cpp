@@ -9,6 +9,8 @@
 #include <set>
 #include <stop_token>
 
+#include <einloom/errors.hpp>
+
 #include "einsum/network_case.hpp"
 #include "einsum/network_plan.hpp"
 #include "ops/einsum_executable.hpp"
@@ -17,8 +19,8 @@
 namespace einloom::detail {
 namespace {
 
+using test::message_of;
 using test::NetworkCase;
-using test::refusal;
 using testing::HasSubstr;
 using LabelSets = std::vector<std::set<std::int64_t>>;
 

@@ -37,7 +37,8 @@ static_assert(host_accessors<Floats> == 4 && host_accessors<Tensor<float, CudaPi
 static_assert(host_accessors<const Tensor<float, CudaManaged>> == 4);
 static_assert(host_accessors<Tensor<float, CudaDevice>> == 0);
 static_assert(host_accessors<const Tensor<float, CudaDevice>> == 0);
-static_assert(writers<Floats> == 3 && writers<decltype(Floats().permute({}))> == 3);
+static_assert(writers<Floats> == 3);
+static_assert(writers<decltype(Floats().permute({}))> == 3);
 static_assert(writers<const Floats> == 0 && writers<Tensor<const float>> == 0);
 static_assert(writers<decltype(std::declval<const Floats&>().slice(0, 0, 0))> == 0);
 static_assert(writers<decltype(Floats().broadcast_to({}))> == 0);

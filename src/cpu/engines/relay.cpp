@@ -109,13 +109,13 @@ class Relay final : public Launch {
                                           (elements_of(problem, D) * size_of(problem.compute)));
     for (int shape = 0; shape < 1 << ragged_modes(); ++shape) {
       PerMode extents = part;
-      double count = static_cast<double>(count_iterations(loops_, extents_));
+      std::int64_t count = count_iterations(loops_, extents_);
       for (int i = 0; i < ragged_modes(); ++i) {
         const auto [mode, step, stride] = ragged_[i];
         const bool is_short = (shape >> i & 1) != 0;
         if (is_short) extents[mode] = extents_[mode] % step;
-        count *= (is_short ? 1.0 : static_cast<double>(extents_[mode] / step)) /
-                 ceil_div(extents_[mode], step);
+        const std::int64_t whole_parts = extents_[mode] / step;
+        count = count / (whole_parts + 1) * (is_short ? 1 : whole_parts);
       }
       const auto [product, copy] = split(problem, order, extents);
       std::vector<LaunchPtr> copies;

@@ -31,8 +31,6 @@ constexpr std::int64_t little_reuse = 128;
 // Each thread's boxes in L3 are at most this large, and all threads' together at most the second.
 constexpr double most_outer_bytes = 4 << 20;
 constexpr double most_outer_bytes_in_all = 16 << 20;
-// How much more a line of out costs than a line of an input: writing it means reading it too.
-constexpr double out_weight = 2;
 // A batch that is innermost gets this many lines before other axes grow. One that is not shares
 // the cost of a step between small matrices, up to this share of a passing box.
 constexpr double batch_lines = 2;
@@ -101,8 +99,7 @@ class Blocker {
  public:
   Blocker(Scheme& scheme, const Machine& machine, const ByGroup& pieces)
       : scheme_(scheme), machine_(machine), pieces_(pieces) {
-    for (const Side side : matrices)
-      weight_[side] = scheme.bytes(side) * (side == out ? out_weight : 1);
+    for (const Side side : matrices) weight_[side] = scheme.bytes(side);
   }
 
   void choose_boxes() {
