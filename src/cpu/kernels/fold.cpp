@@ -217,6 +217,8 @@ class Along {
       return;
     }
 
+    // The processor follows a long row a tenth faster without help.
+    const bool is_short = body < prefetch_distance;
     for (; rows > 0; --rows, in += stride, out += window_bytes) {
       V sum = identity;
       std::int64_t i = 0;
@@ -225,7 +227,7 @@ class Along {
         for (; i + 4 * vector_bytes <= body; i += 4 * vector_bytes) {
           EINLOOM_UNROLL
           for (int j = 0; j < 4; ++j) {
-            if (j * vector_bytes % line_bytes == 0) {
+            if (is_short && j * vector_bytes % line_bytes == 0) {
               prefetch(in + i + j * vector_bytes + prefetch_distance);
             }
             sums[j] = Operator::apply(sums[j], load<V>(in + i + j * vector_bytes));
