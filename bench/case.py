@@ -49,16 +49,14 @@ class View:
         return base[(*self.index, ...)].transpose(self.axes)
 
 
-@dataclass(frozen=True)
-class Case:
-    name: str
-    equation: str
-    views: tuple[View, ...]
-    dtype: str
+class Labelled:
+    """The labels of an equation with an explicit output, on operands of known shapes."""
 
-    @staticmethod
-    def dense(name: str, equation: str, shapes: list[Shape], dtype: str) -> Case:
-        return Case(name, equation, tuple(View.whole(shape) for shape in shapes), dtype)
+    equation: str
+
+    @property
+    def shapes(self) -> list[Shape]:
+        raise NotImplementedError
 
     @property
     def terms(self) -> list[str]:
@@ -70,8 +68,24 @@ class Case:
 
     @property
     def extents(self) -> dict[str, int]:
-        pairs = zip(self.terms, self.views, strict=True)
-        return {x: n for term, view in pairs for x, n in zip(term, view.shape, strict=True)}
+        pairs = zip(self.terms, self.shapes, strict=True)
+        return {x: n for term, shape in pairs for x, n in zip(term, shape, strict=True)}
+
+
+@dataclass(frozen=True)
+class Case(Labelled):
+    name: str
+    equation: str
+    views: tuple[View, ...]
+    dtype: str
+
+    @staticmethod
+    def dense(name: str, equation: str, shapes: list[Shape], dtype: str) -> Case:
+        return Case(name, equation, tuple(View.whole(shape) for shape in shapes), dtype)
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return [view.shape for view in self.views]
 
     @property
     def output_shape(self) -> Shape:

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.case import Shape
+from bench.case import Labelled, Shape
 from bench.contenders import as_torch, library
 from bench.model import OURS, Contender, Figure, Job, Race, Settings, Suite
 from bench.timing import best_of, once
@@ -31,9 +31,9 @@ _GREEDY_SAMPLES = {10: 20, 1000: 3}
 
 
 @dataclass(frozen=True)
-class Network:
+class Network(Labelled):
     equation: str
-    shapes: list[Shape]
+    operand_shapes: list[Shape]
     path: list[tuple[int, ...]] | None = None
 
     @staticmethod
@@ -48,17 +48,8 @@ class Network:
         return Network(equation, shapes)
 
     @property
-    def terms(self) -> list[str]:
-        return self.equation.split("->")[0].split(",")
-
-    @property
-    def output(self) -> str:
-        return self.equation.split("->")[1]
-
-    @property
-    def extents(self) -> dict[str, int]:
-        pairs = zip(self.terms, self.shapes, strict=True)
-        return {x: n for term, shape in pairs for x, n in zip(term, shape, strict=True)}
+    def shapes(self) -> list[Shape]:
+        return self.operand_shapes
 
     def operands(self) -> list[NDArray[Any]]:
         """Positive, so that nothing cancels, and scaled so that the result is about 1."""
