@@ -13,7 +13,7 @@ einloom_add_benchmark(bench_operations operations.cpp)
 # Two programs draw their problems as the tests do.
 set(support "${PROJECT_SOURCE_DIR}/tests/support")
 add_library(einloom_random_cases STATIC
-  ${support}/case.cpp ${support}/oracle.cpp ${support}/random_case.cpp)
+  ${support}/case.cpp ${support}/oracle.cpp ${support}/random_case.cpp ${support}/tangles.cpp)
 einloom_apply_settings(einloom_random_cases)
 target_include_directories(einloom_random_cases PUBLIC "${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(einloom_random_cases PUBLIC einloom_internal)

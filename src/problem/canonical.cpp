@@ -48,8 +48,9 @@ bool continues(const Mode& inner, const Mode& outer) {
 }
 
 // Sorting puts a mode's continuation after it, but not always next to it: an input's modes may
-// interleave or share a stride.
-void fuse(std::vector<Mode>& modes) {
+// interleave or share a stride. Says whether any were fused.
+bool fuse(std::vector<Mode>& modes) {
+  const std::size_t before = modes.size();
   for (std::size_t inner = 0; inner < modes.size(); ++inner) {
     for (std::size_t outer = inner + 1; outer < modes.size();) {
       if (continues(modes[inner], modes[outer])) {
@@ -60,6 +61,7 @@ void fuse(std::vector<Mode>& modes) {
       }
     }
   }
+  return modes.size() != before;
 }
 
 }  // namespace
@@ -78,8 +80,10 @@ Offsets canonicalize(Problem& problem) {
       mode.stride[role] = -mode.stride[role];
     }
   }
-  std::ranges::sort(modes, is_inside);
-  fuse(modes);
+  // Modes of equal strides are in order of their extents, which fusing changes.
+  do {
+    std::ranges::sort(modes, is_inside);
+  } while (fuse(modes));
   return offsets;
 }
 

@@ -19,6 +19,7 @@
 #include "cpu/plan/relay.hpp"
 #include "support/check_planner.hpp"
 #include "support/cpu_engines.hpp"
+#include "support/variations.hpp"
 
 namespace einloom::test {
 namespace {
@@ -84,6 +85,11 @@ TEST_P(Gett, RandomProblemsOfManyBoxes) {
     ASSERT_EQ(check(random_case(Family::contraction, seed, variety), shrunk(GetParam()), target),
               "");
   }
+}
+
+TEST_P(Gett, SlidingWindowsOfEveryConversion) {
+  for (const Case& problem : windows_of_every_conversion())
+    ASSERT_GT(check_walk(Walk::tiles, problem, GetParam(), 1), 0);
 }
 
 // A worker has only the room that the whole box was measured to need.

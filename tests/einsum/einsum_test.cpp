@@ -22,11 +22,11 @@ using Values = std::vector<Complex>;
 /// A network with data for its operands.
 struct Workload {
   Workload(NetworkCase description, Random& random, const std::vector<DType>& dtypes,
-           bool is_odd = false)
+           bool is_odd = false, bool may_overlap = false)
       : network(std::move(description)) {
     arrays.reserve(network.shapes.size());
     for (const Shape& shape : network.shapes) {
-      arrays.emplace_back(random.pick(dtypes), shape, random, is_odd);
+      arrays.emplace_back(random.pick(dtypes), shape, random, is_odd, may_overlap);
       refs.push_back(arrays.back().ref());
       values.push_back(arrays.back().values());
     }
@@ -88,7 +88,8 @@ TEST(Einsum, RandomNetworksMatchTheOracle) {
   for (std::uint64_t seed = 0; seed < 1500; ++seed) {
     Random random(seed);
     const std::vector<DType> dtypes = random.pick(mixtures);
-    Workload work(random_network(random, 7), random, dtypes, random.chance(0.6));
+    Workload work(random_network(random, 7), random, dtypes, random.chance(0.6),
+                  /*may_overlap=*/true);
     Array output(dtypes[0], work.network.output_shape(), random, random.chance(0.6));
     SCOPED_TRACE("seed " + std::to_string(seed) + ": " + to_string(work.network));
 

@@ -4,7 +4,9 @@
 #include <numeric>
 #include <utility>
 
+#include "core/reach.hpp"
 #include "support/oracle.hpp"
+#include "support/tangles.hpp"
 
 namespace einloom::test {
 namespace {
@@ -123,7 +125,7 @@ Path random_path(Random& random, int operands, int largest_step) {
   return path;
 }
 
-Array::Array(DType dtype, const Shape& shape, Random& random, bool is_odd)
+Array::Array(DType dtype, const Shape& shape, Random& random, bool is_odd, bool may_overlap)
     : dtype_(dtype), layout_(shape) {
   std::int64_t elements = layout_.size();
   if (is_odd && elements > 0) {
@@ -137,6 +139,10 @@ Array::Array(DType dtype, const Shape& shape, Random& random, bool is_odd)
       elements *= shape[axis] + (random.chance(0.2) ? 1 : 0);
     }
     layout_ = Layout(shape, strides, offset);
+    if (may_overlap && random.chance(0.3)) {
+      layout_ = tangled(layout_, random);
+      elements = detail::reach(layout_).end;
+    }
   }
   storage_.resize(elements);
   const auto draw = [&] {

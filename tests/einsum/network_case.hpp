@@ -44,8 +44,10 @@ Path random_path(Random& random, int operands, int largest_step);
 /// can hold of them, so that sums of products are exact.
 class Array {
  public:
-  /// With `is_odd`, the strides are permuted, and some are negative or leave gaps.
-  Array(DType dtype, const Shape& shape, Random& random, bool is_odd = false);
+  /// With `is_odd`, the strides are permuted, and some are negative or leave gaps. With
+  /// `may_overlap` too, they are sometimes tangled.
+  Array(DType dtype, const Shape& shape, Random& random, bool is_odd = false,
+        bool may_overlap = false);
 
   TensorRef ref() { return {storage_.data(), dtype_, layout_}; }
   /// In row-major order.

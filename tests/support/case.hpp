@@ -72,7 +72,7 @@ struct Variety {
   bool mixed_types = true;
   bool unary_operators = true;
   bool empty_modes = true;
-  /// Negative, zero and gapped strides, diagonals, and extents of 1 that broadcast.
+  /// Negative, zero, gapped and tangled strides, diagonals, and extents of 1 that broadcast.
   bool odd_layouts = true;
 };
 

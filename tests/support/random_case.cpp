@@ -6,6 +6,7 @@
 #include "support/elements.hpp"
 #include "support/oracle.hpp"
 #include "support/random.hpp"
+#include "support/tangles.hpp"
 
 namespace einloom::test {
 namespace {
@@ -145,13 +146,16 @@ class Generator {
           stride * shape[axis] + (irregular && random_.chance(0.4) ? random_.integer(1, 5) : 0);
     }
     operand.layout = Layout(shape, strides, offset);
+    if (!odd(is_output ? 0.05 : 0.2)) return;
+    operand.layout = is_output ? interleaved(operand.layout) : tangled(operand.layout, random_);
+    is_tangled_ = true;
   }
 
   void choose_types(Case& problem) {
     const std::vector<DType> dtypes = variety_.dtypes.empty() ? every_dtype() : variety_.dtypes;
     const bool converts = family_ == Family::permutation;
     const DType output = random_.pick(dtypes);
-    const bool mixed = variety_.mixed_types && random_.chance(converts ? 0.5 : 0.25);
+    const bool mixed = variety_.mixed_types && random_.chance(converts || is_tangled_ ? 0.5 : 0.25);
     for (Operand* operand : operands(problem)) {
       const DType dtype = mixed && operand != &problem.d ? random_.pick(dtypes) : output;
       const bool loses = (holds_complex(dtype) && !holds_complex(output)) ||
@@ -197,6 +201,8 @@ class Generator {
         }
         if (!complex) unary.insert(unary.end(), {relu, ceil, floor, mish, softplus});
       }
+    } else if (!holds_integers(problem.d.dtype) && problem.fold != mul) {
+      unary.insert(unary.end(), {neg, abs, tanh});  // on integers that are read as floats
     }
     for (Operand* operand : all) {
       if (operand != &problem.d && variety_.unary_operators && random_.chance(0.3))
@@ -226,6 +232,7 @@ class Generator {
   Random random_;
   std::map<char, std::int64_t> extents_;
   std::string c_labels_;
+  bool is_tangled_ = false;
 };
 
 }  // namespace

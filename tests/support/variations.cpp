@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <string>
 
+#include "core/dtypes.hpp"
+#include "problem/formula.hpp"
 #include "support/elements.hpp"
+#include "support/tangles.hpp"
 
 namespace einloom::test {
 namespace {
@@ -78,6 +81,27 @@ Cases strides(const Case& plain) {
   return cases;
 }
 
+// Each tangle is read as it lies, through a conversion, and through an operator.
+Cases windows(const Case& plain) {
+  Cases cases;
+  for (int role = 0; role < 2; ++role) {
+    if (plain.operand(role) == nullptr || plain.operand(role)->layout.rank() < 2) continue;
+    const Layout& dense = plain.operand(role)->layout;
+    const std::size_t last = dense.rank() - 1;
+    for (const Layout& layout :
+         {tied(dense, 0, last), tied(dense, last - 1, last), interleaved(dense)}) {
+      Case problem = plain;
+      problem.operand(role)->layout = layout;
+      cases.push_back(problem);
+      cases.emplace_back(problem).operand(role)->dtype = DType::u8;
+      cases.emplace_back(problem).operand(role)->op = Op::abs;
+    }
+  }
+  Case& output = cases.emplace_back(with_scalars(plain));
+  output.d.layout = interleaved(plain.d.layout);
+  return cases;
+}
+
 Cases zero_scalars(const Case& plain) {
   Cases cases;
   const Case scaled = with_scalars(plain);
@@ -149,8 +173,27 @@ Cases special_values(const Case& plain) {
 }  // namespace
 
 std::vector<Variation> variations() {
-  return {{"in_place", in_place}, {"strides", strides}, {"zero_scalars", zero_scalars},
-          {"labels", labels},     {"types", types},     {"special_values", special_values}};
+  return {{"in_place", in_place},
+          {"strides", strides},
+          {"windows", windows},
+          {"zero_scalars", zero_scalars},
+          {"labels", labels},
+          {"types", types},
+          {"special_values", special_values}};
+}
+
+std::vector<Case> windows_of_every_conversion() {
+  Cases cases;
+  for (const DType from : detail::all_dtypes) {
+    for (const DType to : detail::all_dtypes) {
+      if (detail::loses_kind(from, to)) continue;
+      Case& problem =
+          cases.emplace_back(dense_case(Family::contraction, "ik,k->i", {{'i', 21}, {'k', 3}}, to));
+      problem.a.dtype = from;
+      problem.a.layout = tied(problem.a.layout, 0, 1);
+    }
+  }
+  return cases;
 }
 
 Case with_dtype(Case problem, DType dtype) {

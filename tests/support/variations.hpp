@@ -17,6 +17,9 @@ struct Variation {
 
 std::vector<Variation> variations();
 
+/// A sliding window of each type, under a kernel of each type that can take it.
+std::vector<Case> windows_of_every_conversion();
+
 /// The case with every operand of this type.
 Case with_dtype(Case problem, DType dtype);
 

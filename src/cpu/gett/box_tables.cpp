@@ -90,7 +90,7 @@ class Builder {
 
   BoxTables build() {
     for (const Side side : matrices) {
-      const StrideOrder order(scheme_, side);
+      const StrideOrder order = order_of(side);
       locate(side, order);
       if (side != out && scheme_.route[side].prefetches) list_lines(side, order);
       if (scheme_.route[side].packs) pack(side, order);
@@ -124,6 +124,17 @@ class Builder {
   std::int64_t tensor_stride(int i, Side side) const {
     return scheme_.axes[i].stride[side] *
            static_cast<std::int64_t>(size_of(scheme_.route[side].dtype));
+  }
+
+  // An operand is left unpacked because its lanes are one run in its tensor, so they must be one in
+  // its dense copy too. Sorting by stride does not ensure that: where axes overlap, as a sliding
+  // window's do, another axis may step within the run.
+  StrideOrder order_of(Side side) const {
+    StrideOrder order(scheme_, side);
+    const Route& route = scheme_.route[side];
+    if (route.converts && !route.packs && has(side, scheme_.lanes.group))
+      order.lead_with(scheme_, scheme_.lanes);
+    return order;
   }
 
   // Finds an operand before any packing: in its tensor, or in a dense copy.

@@ -53,6 +53,14 @@ StrideOrder::StrideOrder(const Scheme& scheme, Side side) {
   }
 }
 
+void StrideOrder::lead_with(const Scheme& scheme, Lanes lanes) {
+  const std::span order(index_.data(), size_);
+  for (int place = 0; place < lanes.axes; ++place) {
+    const auto axis = std::ranges::find(order, scheme.group_start[lanes.group] + place);
+    std::rotate(order.begin() + place, axis, axis + 1);
+  }
+}
+
 std::string to_string(const Scheme& scheme) {
   // M is always A's and N is B's, whichever of them the kernels take as left.
   const Group m = scheme.swapped ? columns : rows;

@@ -167,6 +167,9 @@ class StrideOrder {
  public:
   StrideOrder(const Scheme& scheme, Side side);
 
+  /// Moves the axes of `lanes` to the front, in their own order.
+  void lead_with(const Scheme& scheme, Lanes lanes);
+
   const std::uint8_t* begin() const { return index_.data(); }
   const std::uint8_t* end() const { return index_.data() + size_; }
 

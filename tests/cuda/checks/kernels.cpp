@@ -105,6 +105,10 @@ void every_conversion(const Effort& effort) {
   }
 }
 
+void converted_windows(const Effort& effort) {
+  for (const Case& problem : windows_of_every_conversion()) check_engines(problem, effort);
+}
+
 void reductions_over_every_subset(const Effort& effort) {
   for (const std::int64_t innermost : {3, 20}) {
     for (int subset = 0; subset < 15; ++subset) {
@@ -218,6 +222,7 @@ std::vector<Check> kernel_checks() {
       {"fused_trinary", fused_trinary},
       {"every_unary_operator", every_unary_operator},
       {"every_conversion", every_conversion},
+      {"converted_windows", converted_windows},
       {"reductions_over_every_subset", reductions_over_every_subset},
       {"sliced_reductions", sliced_reductions},
       {"gett_layouts", gett_layouts},
