@@ -148,7 +148,7 @@ class Scheduler {
       }
     }
 
-    std::vector<Block> blocks;
+    std::vector<ArenaBlock> blocks;
     blocks.reserve(count - 1);
     for (int now = 0; now < count - 1; ++now) {
       const NetworkStep& step = steps_[order_[now]];
