@@ -12,8 +12,20 @@ function(einloom_apply_settings target)
     list(APPEND warnings -Werror)
   endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+  # A frame that is larger than the guard page must touch that page, not jump over it.
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-fstack-clash-protection>")
   # A project that fetches einloom and names no build type still wants it fast.
   target_compile_options(${target} PRIVATE "$<$<CONFIG:>:-O2>")
+endfunction()
+
+# For code that runs on a caller's thread, which may have as little as 128 KiB of stack. No chain of
+# calls holds two frames near this size. Sanitizers pad every variable, and bring larger stacks.
+function(einloom_limit_frames target)
+  if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    set(error "$<IF:$<CXX_COMPILER_ID:GNU>,frame-larger-than=40960,frame-larger-than>")
+    target_compile_options(${target} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CXX>:-Wframe-larger-than=40960;-Werror=${error}>")
+  endif()
 endfunction()
 
 # Declares a switch that is AUTO, ON or OFF, and sets <name>_ENABLED. AUTO is decided afresh at each

@@ -1,6 +1,7 @@
 # The library's code, with its internal headers: what the tests and the Python module link.
 add_library(einloom_internal STATIC)
 einloom_apply_settings(einloom_internal)
+einloom_limit_frames(einloom_internal)
 target_include_directories(einloom_internal PUBLIC
   "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(einloom_internal PUBLIC Threads::Threads)

@@ -77,7 +77,7 @@ struct ExecuteOptions {
   std::optional<Scalar> beta;
   /// By default 1.
   std::optional<Scalar> gamma;
-  /// At least `workspace_bytes()`, for as long as the work lasts. Nothing is then allocated, so an
+  /// At least `workspace_bytes()`, for as long as the work lasts. Nothing is then rented, so an
   /// overlap that needs a temporary is refused.
   WorkspaceSpan workspace;
   /// `Stream{}` stands for the plan's.
@@ -126,9 +126,10 @@ class Output : public Input {
 ///
 /// `execute_async` queues the work and returns its `Event`; `execute` without `blocking` queues it.
 /// Queued work keeps the plan and any `Tensor` alive; other memory must outlive it. A stop that is
-/// requested before the work begins leaves the output untouched. `plan_async` plans on a new
-/// thread, or throws `DeviceError` if it cannot start one. Its future throws what planning would,
-/// or `Cancelled`, and waits for the thread when it is destroyed.
+/// requested before the work begins leaves the output untouched. On the CPU a later one ends the
+/// work too, and leaves the values of the output unspecified. `plan_async` plans on a new thread,
+/// or throws `DeviceError` if it cannot start one. Its future throws what planning would, or
+/// `Cancelled`, and waits for the thread when it is destroyed.
 ///
 /// Copies are cheap and share the plan. Any number of threads may use one at once.
 class EINLOOM_API Operation {

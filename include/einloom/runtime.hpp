@@ -11,7 +11,7 @@
 namespace einloom {
 
 /// The threads that a new plan may use: EINLOOM_NUM_THREADS, else OMP_NUM_THREADS, else the lesser
-/// of the affinity mask and the cgroup quota, until `set_num_threads` is called.
+/// of the process's cores and the cgroup quota, until `set_num_threads` is called.
 EINLOOM_API int get_num_threads();
 
 /// Plans that already exist keep their number. Throws `InvalidArgument` unless it is 1 to 1024.

@@ -37,7 +37,29 @@ class Lasting {
   mutable std::atomic<T*> value_ = nullptr;
 };
 
-/// The same, as a member: the value goes with its owner.
+/// For a plain value that is wanted where nothing may be allocated. A thread that finds another
+/// making it makes one for itself.
+template <class T>
+class Once {
+ public:
+  template <class Make>
+  T get(const Make& make) {
+    if (is_ready_.load(std::memory_order_acquire)) return value_;
+    const T made = make();
+    if (!is_claimed_.exchange(true, std::memory_order_relaxed)) {
+      value_ = made;
+      is_ready_.store(true, std::memory_order_release);
+    }
+    return made;
+  }
+
+ private:
+  T value_{};
+  std::atomic<bool> is_claimed_ = false;
+  std::atomic<bool> is_ready_ = false;
+};
+
+/// `Lasting`, as a member: the value goes with its owner.
 template <class T>
 class Lazy : public Lasting<const T> {
  public:

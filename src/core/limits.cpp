@@ -1,5 +1,6 @@
 #include "core/limits.hpp"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -72,6 +73,15 @@ std::size_t memory_capacity() {
                           static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
     return std::min(physical, read_cgroup_limits().memory_bytes.value_or(physical));
   });
+}
+
+std::size_t address_space_limit() noexcept {
+  std::size_t bytes = SIZE_MAX;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0)
+      bytes = std::min<std::size_t>(bytes, limit.rlim_cur);
+  }
+  return bytes;
 }
 
 }  // namespace einloom::detail

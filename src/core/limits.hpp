@@ -21,4 +21,7 @@ CgroupLimits read_cgroup_limits(const std::string& membership = "/proc/self/cgro
 /// The lesser of physical memory and the control group's limit. Read once.
 std::size_t memory_capacity();
 
+/// The lesser of the limits that `ulimit -v` and `ulimit -d` set, or SIZE_MAX.
+std::size_t address_space_limit() noexcept;
+
 }  // namespace einloom::detail

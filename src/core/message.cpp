@@ -22,7 +22,9 @@ std::string shortest(Real value) {
 std::size_t printable_length(std::string_view text) {
   const auto [code, length] = decode_utf8(text);
   const bool controls = code < 0x20 || (code >= 0x7F && code < 0xA0);
-  const bool reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+  const bool marks_direction = code == 0x061C || code == 0x200E || code == 0x200F;
+  const bool reorders =
+      marks_direction || (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
   return controls || reorders ? 0 : length;
 }
 
@@ -41,17 +43,19 @@ std::string format_bytes(double bytes) {
   return text.data();
 }
 
-std::string quote(std::string_view text) {
+std::string escape(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";
-  std::string result = "'";
-  while (!text.empty() && result.size() <= longest_quotation) {
+  std::string result;
+  while (!text.empty() && result.size() < longest_quotation) {
     const std::size_t length = printable_length(text);
     const auto byte = static_cast<unsigned char>(text[0]);
     result += length != 0 ? std::string(text.substr(0, length))
                           : concat("\\x", digits[byte >> 4], digits[byte & 15]);
     text.remove_prefix(length != 0 ? length : 1);
   }
-  return result + (text.empty() ? "'" : "...'");
+  return text.empty() ? result : result + "...";
 }
+
+std::string quote(std::string_view text) { return concat('\'', escape(text), '\''); }
 
 }  // namespace einloom::detail

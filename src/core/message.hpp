@@ -19,8 +19,10 @@ std::string format_real(float value);
 /// `512 B`, `1.5 GiB`. A double, since a plan's needs can pass 64 bits.
 std::string format_bytes(double bytes);
 
-/// Text from outside, made safe to show on one line of a terminal: in single quotes, with control
-/// characters and malformed UTF-8 escaped, and cut short if it is long.
+/// Text from outside, made safe to show on one line of a terminal: with control characters and
+/// malformed UTF-8 escaped, and cut short if it is long.
+std::string escape(std::string_view text);
+/// The same, in single quotes.
 std::string quote(std::string_view text);
 
 template <class Part>

@@ -12,7 +12,7 @@ target_sources(einloom_internal PRIVATE
 
 # The runtime is linked statically, and itself opens the driver only when it is first called. With
 # cuBLAS opened by hand too, the library loads on a machine that has neither.
-target_link_libraries(einloom_internal PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+target_link_libraries(einloom_internal PRIVATE CUDA::cudart_static)
 set_source_files_properties(runtime/cublas.cpp TARGET_DIRECTORY einloom_internal PROPERTIES
   COMPILE_DEFINITIONS "EINLOOM_CUDA_LIBRARY_DIR=\"${CUDAToolkit_LIBRARY_DIR}\"")
 set_target_properties(einloom_internal PROPERTIES

@@ -2,6 +2,7 @@
 
 // One allocation's life: from a resource, through any number of rentals, and back.
 
+#include <chrono>
 #include <cstddef>
 #include <memory>
 
@@ -34,6 +35,8 @@ struct Block : Storage, Deferred {
   /// Set while an idle block may still be in use by work on a GPU.
   std::unique_ptr<Event> last_use;
 
+  /// When it entered the store of a pool that has a `Retention`.
+  std::chrono::steady_clock::time_point idle_since;
   Links by_age;
   Links in_class;
 };

@@ -16,7 +16,7 @@ namespace {
 
 Pool& host_pool() {
   static constinit Lasting<const std::shared_ptr<Pool>> pool;
-  return *pool.get([] { return Pool::make(host_memory(), {}); });
+  return *pool.get([] { return Pool::make(host_memory(), {}, Pool::Owner::library); });
 }
 
 struct GpuPools {
@@ -41,7 +41,7 @@ Pool& default_pool(MemoryResource& built_in) {
   if (&built_in == &host_memory()) return host_pool();
   const std::lock_guard lock(gpu_pools().mutex);
   std::shared_ptr<Pool>& pool = gpu_pools().by_resource[&built_in];
-  if (pool == nullptr) pool = Pool::make(built_in, {});
+  if (pool == nullptr) pool = Pool::make(built_in, {}, Pool::Owner::library);
   return *pool;
 }
 

@@ -18,6 +18,8 @@
 #include <thread>
 #include <vector>
 
+#include "core/affinity.hpp"
+#include "core/interrupt.hpp"
 #include "core/lazy.hpp"
 #include "core/message.hpp"
 #include "memory/stream_state.hpp"
@@ -79,6 +81,7 @@ struct Task final : EventState {
   void run() noexcept {
     try {
       if (stop.stop_requested()) throw_work_cancelled();
+      const Interrupt interrupt(stop);
       if (work) work();
     } catch (const Cancelled&) {
       *failure = {std::current_exception(), true};  // whoever asked for it knows
@@ -183,7 +186,9 @@ class CpuStream final : public StreamState, public std::enable_shared_from_this<
 
   void start_thread() {
     try {
-      std::thread([self = shared_from_this()] { self->serve(); }).detach();
+      std::thread thread([self = shared_from_this()] { self->serve(); });
+      unpin(thread.native_handle());
+      thread.detach();
     } catch (const std::system_error& error) {
       fail<DeviceError>("stream: cannot start a thread: ", error.what());
     }

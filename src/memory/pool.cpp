@@ -7,7 +7,9 @@
 #include <thread>
 #include <vector>
 
+#include "core/background.hpp"
 #include "core/lazy.hpp"
+#include "core/limits.hpp"
 #include "memory/host_memory.hpp"
 
 // Its macros do nothing in a build without AddressSanitizer.
@@ -22,6 +24,9 @@ namespace {
 /// together take at most a quarter of the cap from the shared store.
 constexpr std::size_t largest_allowance = std::size_t{1} << 20;
 constexpr std::size_t allowances_in_cap = 128;
+/// As with the machine's memory, idle blocks take at most an eighth of a limit on address space.
+constexpr std::size_t idle_shares_in_address_space = 8;
+constexpr auto reaping_interval = Retention::least_patience / 4;
 
 struct AllPools {
   std::mutex mutex;
@@ -65,19 +70,21 @@ bool Pool::Shelf::put(Block* block) noexcept {
   return true;
 }
 
-Pool::Pool(MemoryResource& upstream, const PoolOptions& options)
+Pool::Pool(MemoryResource& upstream, const PoolOptions& options, Owner owner)
     : upstream_(upstream),
       device_(upstream.device()),
       options_(options),
       largest_pooled_bytes_(options.enabled ? std::min({options.max_block_bytes,
                                                         options.max_idle_bytes, SIZE_MAX / 4})
                                             : 0),
-      cap_(options.max_idle_bytes) {}
+      cap_(options.max_idle_bytes),
+      retention_(owner == Owner::library ? std::make_unique<Retention>() : nullptr) {}
 
-std::shared_ptr<Pool> Pool::make(MemoryResource& upstream, const PoolOptions& options) {
+std::shared_ptr<Pool> Pool::make(MemoryResource& upstream, const PoolOptions& options,
+                                 Owner owner) {
   AllPools& all = all_pools();
   Stream::default_for(Device::cpu());  // made now, since a release must not allocate
-  std::shared_ptr<Pool> pool(new Pool(upstream, options));
+  std::shared_ptr<Pool> pool(new Pool(upstream, options, owner));
   const std::lock_guard lock(all.mutex);
   all.pools.push_back(pool.get());
   return pool;
@@ -89,7 +96,7 @@ Pool::~Pool() {
 }
 
 // A child of fork() must not inherit a lock that another thread held.
-const int Pool::fork_handlers_ = pthread_atfork(lock_all, unlock_all, unlock_all);
+const int Pool::fork_handlers_ = pthread_atfork(lock_all, unlock_all, unlock_all_in_child);
 
 void Pool::lock_all() noexcept {
   all_pools().mutex.lock();
@@ -107,6 +114,11 @@ void Pool::unlock_all() noexcept {
   all_pools().mutex.unlock();
 }
 
+void Pool::unlock_all_in_child() noexcept {
+  for (Pool* pool : all_pools().pools) pool->has_reaper_ = false;
+  unlock_all();
+}
+
 void Pool::clear_all() {
   std::vector<std::shared_ptr<Pool>> pools;
   {
@@ -117,6 +129,21 @@ void Pool::clear_all() {
   for (const std::shared_ptr<Pool>& pool : pools) {
     if (pool != nullptr) pool->trim(0);
   }
+}
+
+// The oldest go first.
+template <class Predicate>
+Pool::AgeList Pool::evict_down_to(std::size_t stored_bytes, const Predicate& may_go) noexcept {
+  AgeList evicted;
+  for (Block* next = by_age_.oldest(); next != nullptr && stored_bytes_ > stored_bytes;) {
+    Block* const block = std::exchange(next, next->by_age.newer);
+    if (!may_go(*block)) continue;
+    unstore(block);
+    held_bytes_ -= block->capacity;
+    if (retention_ != nullptr) retention_->note_freed(block->capacity, block->idle_since);
+    evicted.push(block);
+  }
+  return evicted;
 }
 
 Pool::Shelf& Pool::own_shelf() noexcept {
@@ -187,6 +214,7 @@ Block* Pool::allocate(std::size_t bytes, const Stream& stream) {
   const std::size_t rounded = bytes <= largest_pooled_bytes_
                                   ? std::min(class_bytes(size_class(bytes)), largest_pooled_bytes_)
                                   : bytes;
+  if (retention_ != nullptr) make_way_for(rounded);
   Block* block = nullptr;
   try {
     block = allocate_block(upstream_, rounded, stream);
@@ -200,6 +228,46 @@ Block* Pool::allocate(std::size_t bytes, const Stream& stream) {
   held_bytes_ += block->capacity;
   note_peak();
   return block;
+}
+
+void Pool::make_way_for(std::size_t bytes) noexcept {
+  std::unique_lock lock(mutex_);
+  const Retention::Time now = Retention::Clock::now();
+  const bool has_moved_on = retention_->note_miss(bytes, now);
+  if (bytes < Retention::large_bytes) return;
+  const AgeList evicted = evict_down_to(Retention::negligible_bytes, [&](const Block& block) {
+    return (has_moved_on && block.capacity >= Retention::large_bytes) ||
+           retention_->has_expired(block.capacity, block.idle_since, now);
+  });
+  lock.unlock();
+  free_blocks(evicted);
+}
+
+// A program may never call again, so on the CPU a thread frees what expires. It lasts only while
+// there is enough to be worth freeing. A GPU has none, since a free from another thread would spoil
+// the capture of a graph.
+void Pool::start_reaper() noexcept {
+  if (has_reaper_ || stored_bytes_ <= Retention::negligible_bytes || &upstream_ != &host_memory())
+    return;
+  const auto run = [](void* pool) -> void* {
+    static_cast<Pool*>(pool)->reap();
+    return nullptr;
+  };
+  has_reaper_ = start_in_background(run, this).has_value();
+}
+
+void Pool::reap() noexcept {
+  for (bool goes_on = true; goes_on;) {
+    std::this_thread::sleep_for(reaping_interval);
+    std::unique_lock lock(mutex_);
+    const Retention::Time now = Retention::Clock::now();
+    const AgeList evicted = evict_down_to(Retention::negligible_bytes, [&](const Block& block) {
+      return retention_->has_expired(block.capacity, block.idle_since, now);
+    });
+    goes_on = has_reaper_ = stored_bytes_ > Retention::negligible_bytes;
+    lock.unlock();
+    free_blocks(evicted);
+  }
 }
 
 void Pool::adopt(Block& block) {
@@ -234,10 +302,12 @@ void Pool::store_or_free(Block* block) noexcept {
     allowed_to_shelves_ += allowance;
     open_shelves_ |= 1U << (&shelf - shelves_.data());
     shelf.put(std::exchange(block, nullptr));
-  } else if (block->capacity <= std::min(largest_pooled_bytes_, cap_ - allowed_to_shelves_)) {
-    store(std::exchange(block, nullptr));
   }
-  AgeList evicted = evict_down_to(cap_ - allowed_to_shelves_);
+  const std::size_t room = room_in_store(block != nullptr ? block->capacity : 0);
+  if (block != nullptr && block->capacity <= std::min(largest_pooled_bytes_, room))
+    store(std::exchange(block, nullptr));
+  AgeList evicted = evict_down_to(room);
+  if (retention_ != nullptr) start_reaper();
   if (block != nullptr) {
     held_bytes_ -= block->capacity;
     evicted.push(block);
@@ -284,7 +354,16 @@ void Pool::free_blocks(AgeList blocks) noexcept {
   }
 }
 
+std::size_t Pool::room_in_store(std::size_t arriving_bytes) const noexcept {
+  const std::size_t room = cap_ - allowed_to_shelves_;
+  // The limit can change at any time, and reading it is a system call.
+  const bool is_negligible = stored_bytes_ + arriving_bytes <= Retention::negligible_bytes;
+  if (retention_ == nullptr || is_negligible || !device_.is_cpu()) return room;
+  return std::min(room, address_space_limit() / idle_shares_in_address_space);
+}
+
 void Pool::store(Block* block) noexcept {
+  if (retention_ != nullptr) block->idle_since = Retention::Clock::now();
   classes_[size_class(block->capacity)].push(block);
   by_age_.push(block);
   stored_bytes_ += block->capacity;
@@ -313,14 +392,7 @@ void Pool::empty_shelves() noexcept {
 }
 
 Pool::AgeList Pool::evict_down_to(std::size_t stored_bytes) noexcept {
-  AgeList evicted;
-  while (stored_bytes_ > stored_bytes) {
-    Block* block = by_age_.oldest();
-    unstore(block);
-    held_bytes_ -= block->capacity;
-    evicted.push(block);
-  }
-  return evicted;
+  return evict_down_to(stored_bytes, [](const Block&) { return true; });
 }
 
 std::size_t Pool::bytes_in_use() const noexcept {

@@ -15,6 +15,7 @@
 #include <einloom/pool.hpp>
 
 #include "memory/block.hpp"
+#include "memory/retention.hpp"
 #include "memory/size_class.hpp"
 
 namespace einloom::detail {
@@ -22,7 +23,12 @@ namespace einloom::detail {
 /// Each block holds its pool, so a pool lasts until it is closed and its last lease has ended.
 class Pool : public std::enable_shared_from_this<Pool> {
  public:
-  static std::shared_ptr<Pool> make(MemoryResource& upstream, const PoolOptions& options);
+  /// A program's pool keeps what its options say. The library's own must also make way for others,
+  /// by a `Retention`, and is never destroyed.
+  enum class Owner : std::uint8_t { program, library };
+
+  static std::shared_ptr<Pool> make(MemoryResource& upstream, const PoolOptions& options,
+                                    Owner owner = Owner::program);
   /// Frees the idle blocks of every pool in the process.
   static void clear_all();
 
@@ -66,10 +72,11 @@ class Pool : public std::enable_shared_from_this<Pool> {
     std::array<Block*, size_class(largest_shelved_bytes) + 1> newest{};
   };
 
-  Pool(MemoryResource& upstream, const PoolOptions& options);
+  Pool(MemoryResource& upstream, const PoolOptions& options, Owner owner);
 
   static void lock_all() noexcept;
   static void unlock_all() noexcept;
+  static void unlock_all_in_child() noexcept;
   static const int fork_handlers_;
   static void free_blocks(AgeList blocks) noexcept;
   Shelf& own_shelf() noexcept;
@@ -77,13 +84,19 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Block* take_stored(std::size_t bytes);
   Block* allocate(std::size_t bytes, const Stream& stream);
   void store_or_free(Block* block) noexcept;
+  void make_way_for(std::size_t bytes) noexcept;
+  void reap() noexcept;
 
   // These need the mutex.
   void store(Block* block) noexcept;
   void unstore(Block* block) noexcept;
   void empty_shelf(Shelf& shelf) noexcept;
   void empty_shelves() noexcept;
+  template <class Predicate>
+  AgeList evict_down_to(std::size_t stored_bytes, const Predicate& may_go) noexcept;
   AgeList evict_down_to(std::size_t stored_bytes) noexcept;
+  std::size_t room_in_store(std::size_t arriving_bytes) const noexcept;
+  void start_reaper() noexcept;
   std::size_t bytes_in_use() const noexcept;
   void note_peak() noexcept;
 
@@ -101,6 +114,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::size_t held_bytes_ = 0;      // in use or idle
   std::uint32_t open_shelves_ = 0;  // a bit for each that has an allowance
   PoolStats counts_;
+  const std::unique_ptr<Retention> retention_;  // null in a program's pool
+  bool has_reaper_ = false;
 
   std::array<Shelf, shelf_count> shelves_;
 };

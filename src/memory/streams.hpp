@@ -23,7 +23,7 @@ void wait_for_queued(const Stream& stream);
 /// For the CPU it runs on the stream's thread, and what it throws goes to whoever waits. For a GPU
 /// it is called at once, to queue launches on `stream.native_handle()`, and what it throws comes
 /// straight back. If `stop` is requested before `work` starts it is never called, and the event
-/// throws `Cancelled`.
+/// throws `Cancelled`. On the CPU, `stop` is also the `Interrupt` of the work.
 Event submit(const Stream& stream, Device device, std::function<void()> work,
              const std::stop_token& stop = {});
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 
+#include "core/interrupt.hpp"
 #include "core/message.hpp"
 #include "cuda/cuda.hpp"
 #include "memory/cache.hpp"
@@ -74,6 +75,7 @@ void Tuner::benchmark(const Problem& problem, const std::stop_token& stop) {
   const Arguments arguments{
       a.data(), b.data(), c.data(), d.data(), {.c = c.data() != nullptr ? 1 : 0}, workspace.data()};
 
+  const Interrupt interrupt(stop);
   time(0, arguments, 1);
   for (int round = 0; round < rounds; ++round) {
     for (std::size_t candidate = 0; candidate < candidates_.size(); ++candidate) {

@@ -9,9 +9,13 @@
 #include <system_error>
 #include <thread>
 
+#include <einloom/errors.hpp>
+
+#include "core/interrupt.hpp"
 #include "cpu/runtime/threads.hpp"
 #include "support/check_planner.hpp"
 #include "support/cpu_engines.hpp"
+#include "support/small_stack.hpp"
 #include "support/sparse_operands.hpp"
 #include "support/variations.hpp"
 #include "support/workbench.hpp"
@@ -151,6 +155,36 @@ TEST_P(EachEngine, GivesTheSameBitsToManyCallersAtOnce) {
     std::vector<std::jthread> callers(3);
     for (std::jthread& caller : callers)
       caller = std::jthread([&] { EXPECT_TRUE(run() == first) << launch->describe(); });
+  }
+}
+
+// Of the 128 KiB that are promised to be enough, a good part is left for the caller's own frames.
+TEST_P(EachEngine, PlansAndRunsOnASmallStack) {
+  if (const char* reason = why_no_stack_measure(GetParam().machine.kernels->name))
+    GTEST_SKIP() << reason;
+  for (const DType dtype : {DType::f32, DType::f16, DType::c128}) {
+    const Case problem = with_dtype(plain_case(GetParam().engine), dtype);
+    const Workbench bench(problem);
+    const std::size_t used = stack_used_by([&] {
+      for (const LaunchPtr& launch : launches_of(planner(), problem, {.threads = threads}))
+        run_launch(*launch, problem, bench.origins());
+    });
+    EXPECT_LE(used, std::size_t{72} << 10) << dtype;
+  }
+}
+
+TEST_P(EachEngine, HeedsAnInterrupt) {
+  const Case problem = plain_case(GetParam().engine);
+  Workbench bench(problem);
+  std::stop_source source;
+  source.request_stop();
+  for (const LaunchPtr& launch : launches(problem)) {
+    {
+      const detail::Interrupt interrupt(source.get_token());
+      EXPECT_THROW(run_launch(*launch, problem, bench.origins()), Cancelled) << launch->describe();
+    }
+    run_launch(*launch, problem, bench.origins());
+    EXPECT_EQ(bench.verify(), "");
   }
 }
 

@@ -16,6 +16,7 @@
 
 #include <einloom/errors.hpp>
 
+#include "core/interrupt.hpp"
 #include "cpu/runtime/machine.hpp"
 #include "cpu/runtime/processors.hpp"
 #include "cpu/runtime/threads.hpp"
@@ -115,6 +116,25 @@ TEST(Threads, AnExceptionReachesTheCallerAndThePoolGoesOn) {
   EXPECT_TRUE(on_a_worker([] {}));
 }
 
+// Only the caller can hear the listener, and by then it has no task left.
+TEST(Threads, AListenerStopsAWorkerThatTheCallerIsWaitingFor) {
+  int calls = 0;
+  Interrupt interrupt({}, [&] {
+    if (++calls == 3) throw std::range_error("listener");
+  });
+  std::atomic<bool> has_begun = false;
+  set_num_threads(2);
+  const auto task = [&](int number) {
+    for (int i = 0; i < 30'000 && (number == 1 || !has_begun); ++i, usleep(1000)) {
+      if (number == 0) continue;
+      has_begun = true;
+      interrupt.poll();
+    }
+  };
+  EXPECT_THROW(parallel(2, task), std::range_error);
+  EXPECT_EQ(calls, 3);
+}
+
 TEST(Threads, WorkersRoundAsTheCallerDoes) {
   ASSERT_TRUE(on_a_worker([] {}));
   volatile float tiny = 1e-20F;
@@ -140,12 +160,12 @@ TEST(Threads, TheDefaultCountFollowsTheEnvironment) {
   num_threads();  // settled before the environment changes
   setenv("EINLOOM_NUM_THREADS", "5", 1);
   setenv("OMP_NUM_THREADS", "3,2", 1);
-  EXPECT_EQ(default_thread_count(), 5);
+  EXPECT_EQ(threads_in_environment(), 5);
   setenv("EINLOOM_NUM_THREADS", "many", 1);
-  EXPECT_EQ(default_thread_count(), 3);
+  EXPECT_EQ(threads_in_environment(), 3);
   unsetenv("EINLOOM_NUM_THREADS");
   unsetenv("OMP_NUM_THREADS");
-  EXPECT_EQ(default_thread_count(), usable_processors());
+  EXPECT_EQ(threads_in_environment(), std::nullopt);
 }
 
 TEST(Threads, ABadCountIsRefused) {

@@ -1,3 +1,4 @@
 einloom_add_test(memory_test
-  pool_test.cpp stream_test.cpp tensor_test.cpp ../support/allocation_counter.cpp)
+  pool_test.cpp retention_test.cpp stream_test.cpp tensor_test.cpp
+  ../support/allocation_counter.cpp)
 einloom_add_test(gpu_order_test gpu_order_test.cpp)

@@ -12,8 +12,10 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/interrupt.hpp"
 #include "core/message.hpp"
 #include "cpu/common/rates.hpp"
+#include "cpu/common/tile_memory.hpp"
 #include "cpu/engines/row_formula.hpp"
 #include "cpu/engines/staging.hpp"
 #include "cpu/engines/strips.hpp"
@@ -22,13 +24,15 @@
 namespace einloom::detail::cpu {
 namespace {
 
-/// Larger tiles give longer runs in memory, but they live on the stack, and in L2.
+/// Larger tiles give longer runs in memory, but they have to stay in L2.
 constexpr std::int64_t largest_tile_bytes = 192 << 10;
 /// Tiles are padded.
 constexpr std::int64_t staging_bytes = largest_tile_bytes * 5 / 4 + 4096;
 /// Out of cache, threads take several shares each, so that a slow one holds the others up less.
 constexpr std::int64_t shares_per_thread = 16;
 constexpr double cycles_per_row = 50;
+/// A tile takes microseconds.
+constexpr int tiles_per_poll = 32;
 
 /// What autotuning may vary.
 struct MapChoice {
@@ -119,11 +123,11 @@ class MapLaunch final : public Launch {
   void run(const Arguments& arguments) const override {
     if (is_one_row_) return run_one_row(arguments);
     if (strips_ && run_strips(arguments)) return;
-    parallel_items(shares_, threads_, [&](std::int64_t share, int) {
-      const std::int64_t begin = share_begin(tiles_, shares_, share);
-      const std::int64_t end = share_begin(tiles_, shares_, share + 1);
-      if (staged_bytes_ == 0) return run_tiles(arguments, begin, end, nullptr);
-      run_staged_tiles(arguments, begin, end);
+    const TileMemory memory(threads_, staged_bytes_);
+    const Checkpoint checkpoint(Interrupt::current(), tiles_per_poll);
+    parallel_items(shares_, threads_, [&](std::int64_t share, int thread) {
+      run_tiles(arguments, share_begin(tiles_, shares_, share),
+                share_begin(tiles_, shares_, share + 1), memory.of(thread), checkpoint);
     });
   }
 
@@ -216,23 +220,18 @@ class MapLaunch final : public Launch {
     if (!factor) return false;
     const std::int64_t tiles = strips_->tiles();
     const std::int64_t shares = std::min(tiles, shares_);
-    parallel_items(shares, threads_, [&](std::int64_t share, int) {
-      strips_->run(*formula_.table->map, arguments.a, arguments.d,
-                   *factor != nullptr ? formula_.scale : nullptr, *factor,
-                   share_begin(tiles, shares, share), share_begin(tiles, shares, share + 1));
+    const TileMemory memory(threads_, strips_->scratch_bytes());
+    const Strips::Job job{arguments.a, arguments.d, *factor != nullptr ? formula_.scale : nullptr,
+                          *factor, Interrupt::current()};
+    parallel_items(shares, threads_, [&](std::int64_t share, int thread) {
+      strips_->run(*formula_.table->map, job, share_begin(tiles, shares, share),
+                   share_begin(tiles, shares, share + 1), memory.of(thread));
     });
     return true;
   }
 
-  // Apart, so that only these launches have so large a frame.
-  [[gnu::noinline]] void run_staged_tiles(const Arguments& arguments, std::int64_t begin,
-                                          std::int64_t end) const {
-    alignas(line_bytes) std::byte buffer[staging_bytes];
-    run_tiles(arguments, begin, end, buffer);
-  }
-
   void run_tiles(const Arguments& arguments, std::int64_t begin, std::int64_t end,
-                 std::byte* buffer) const {
+                 std::byte* buffer, Checkpoint checkpoint) const {
     RowEvaluator evaluator(formula_, arguments, streams_);
     const auto origins = origins_of(arguments);
     PerMode extents;
@@ -240,6 +239,7 @@ class MapLaunch final : public Launch {
 
     Cursor tiles(tile_loops_, tiling_.extent, begin);
     for (std::int64_t tile = begin; tile < end; ++tile) {
+      checkpoint.pass();
       for (const ModeLoop& loop : tile_loops_) extents[loop.mode] = tiles.covered(loop);
       const ByteOffsets here = tiles.offsets();
       tiles.next();

@@ -13,8 +13,10 @@
 #include <cstring>
 #include <utility>
 
+#include "core/interrupt.hpp"
 #include "core/message.hpp"
 #include "cpu/common/rates.hpp"
+#include "cpu/common/tile_memory.hpp"
 #include "cpu/engines/cascade.hpp"
 #include "cpu/engines/fold_nest.hpp"
 #include "cpu/engines/row_formula.hpp"
@@ -26,8 +28,12 @@ namespace {
 /// With this many blocks for each thread they share out evenly enough, and need no partial results.
 constexpr std::int64_t ample_blocks_per_thread = 8;
 constexpr std::int64_t shares_per_thread = 16;
-/// Partial results up to this size stay on the caller's stack.
-constexpr std::int64_t stack_partial_bytes = 64 << 10;
+/// Partial results up to this size go with the tiles, and ask for no workspace.
+constexpr std::int64_t small_partial_bytes = 64 << 10;
+/// With room for a kernel that ends on a whole vector.
+constexpr std::int64_t prepared_bytes = prepared_leaf_bytes + line_bytes;
+/// A leaf takes some tens of nanoseconds, or some microseconds.
+constexpr int leaves_per_poll = 256;
 
 /// Turns round the modes along which A runs backwards, and returns how far that moves each origin.
 ByteOffsets face_forwards(Problem& problem) {
@@ -78,22 +84,18 @@ class ReduceLaunch final : public Launch {
   }
 
   void run(const Arguments& arguments) const override {
-    if (parts_ > 1) return run_in_parts(arguments);
+    const Job job{arguments, {threads_, leaf_.prepares ? prepared_bytes : 0}, Interrupt::current()};
+    if (parts_ > 1) return run_in_parts(job);
     const std::int64_t shares =
         threads_ == 1 ? 1 : std::min(nest_.blocks, threads_ * shares_per_thread);
-    parallel_items(shares, threads_, [&](std::int64_t share, int) {
-      Worker worker(*this, arguments);
-      const std::int64_t begin = share_begin(nest_.blocks, shares, share);
-      Cursor block(nest_.block_loops, nest_.extents, begin);
-      for (auto left = share_begin(nest_.blocks, shares, share + 1) - begin; left > 0; --left) {
-        worker.store(block, worker.fold(block, 0, nest_.leaves));
-        block.next();
-      }
+    parallel_items(shares, threads_, [&](std::int64_t share, int thread) {
+      run_blocks(job, thread, share_begin(nest_.blocks, shares, share),
+                 share_begin(nest_.blocks, shares, share + 1));
     });
   }
 
   std::size_t workspace_bytes() const override {
-    return partial_bytes() > stack_partial_bytes ? partial_bytes() : 0;
+    return partial_bytes() > small_partial_bytes ? partial_bytes() : 0;
   }
   double estimated_seconds() const override { return seconds_; }
   int threads() const { return threads_; }
@@ -107,14 +109,22 @@ class ReduceLaunch final : public Launch {
   }
 
  private:
+  struct Job {
+    const Arguments& arguments;
+    TileMemory prepared;
+    Interrupt* interrupt;
+  };
+
   /// One thread's buffers, and the steps that use them.
   class Worker {
    public:
-    Worker(const ReduceLaunch& launch, const Arguments& arguments)
+    Worker(const ReduceLaunch& launch, const Job& job, int thread)
         : launch_(launch),
-          arguments_(arguments),
+          arguments_(job.arguments),
+          prepared_(job.prepared.of(thread)),
+          checkpoint_(job.interrupt, leaves_per_poll),
           cascade_(launch.combine_, launch.size_, launch.radix_),
-          evaluator_(launch.formula_, arguments, launch.streams_) {}
+          evaluator_(launch.formula_, arguments_, launch.streams_) {}
 
     /// Folds some of a block's leaves into a dense row of its kept modes.
     const std::byte* fold(const Cursor& block, std::int64_t begin, std::int64_t end) {
@@ -122,6 +132,7 @@ class ReduceLaunch final : public Launch {
       const auto* origin = static_cast<const std::byte*>(arguments_.a) + launch_.origin_[A];
       Cursor leaf(launch_.nest_.leaf_loops, launch_.nest_.extents, begin);
       for (; begin < end; ++begin, leaf.next()) {
+        checkpoint_.pass();
         Fold call{.in = origin + block.offsets()[A] + leaf.offsets()[A],
                   .in_end = origin + launch_.input_end_,
                   .width = shape.width.count,
@@ -189,7 +200,7 @@ class ReduceLaunch final : public Launch {
       if (launch_.unary_ != Op::identity) {
         table.unary(launch_.unary_, to, prepared_, prepared_, call.width * call.depth * call.outer);
       }
-      call = dense_fold(prepared_, sizeof prepared_, call.width, call.depth, call.outer, call.out);
+      call = dense_fold(prepared_, prepared_bytes, call.width, call.depth, call.outer, call.out);
     }
 
     const std::byte* fold_deferred() {
@@ -218,14 +229,15 @@ class ReduceLaunch final : public Launch {
 
     const ReduceLaunch& launch_;
     const Arguments& arguments_;
+    std::byte* prepared_;
+    Checkpoint checkpoint_;
     Cascade cascade_;
     RowEvaluator evaluator_;
-    alignas(line_bytes) std::byte prepared_[prepared_leaf_bytes + line_bytes];
   };
 
   void plan_threads(int threads, std::size_t workspace_limit) {
     if (threads > 1 && nest_.blocks < ample_blocks_per_thread * threads) {
-      const std::size_t room = std::max<std::size_t>(workspace_limit, stack_partial_bytes);
+      const std::size_t room = std::max<std::size_t>(workspace_limit, small_partial_bytes);
       const auto affordable =
           std::min<std::size_t>(room / (nest_.blocks * partial_stride()), threads);
       parts_ = std::clamp<std::int64_t>(affordable, 1, nest_.leaves);
@@ -238,33 +250,44 @@ class ReduceLaunch final : public Launch {
     return parts_ > 1 ? nest_.blocks * parts_ * partial_stride() : 0;
   }
 
-  [[gnu::noinline]] void run_in_parts(const Arguments& arguments) const {
-    alignas(line_bytes) std::byte local[stack_partial_bytes];
-    auto* partials = workspace_bytes() > 0 ? static_cast<std::byte*>(arguments.workspace) : local;
-    const auto partial = [&](std::int64_t block, std::int64_t part) {
-      return partials + (part * nest_.blocks + block) * partial_stride();
-    };
-
-    parallel_items(nest_.blocks * parts_, threads_, [&](std::int64_t item, int) {
-      const std::int64_t part = item % parts_;
-      const Cursor block(nest_.block_loops, nest_.extents, item / parts_);
-      Worker worker(*this, arguments);
-      const std::byte* row = worker.fold(block, share_begin(nest_.leaves, parts_, part),
-                                         share_begin(nest_.leaves, parts_, part + 1));
-      std::memcpy(partial(item / parts_, part), row, nest_.outputs_in(block) * size_);
-    });
-
-    store_partials(arguments, partial);
+  // A Worker takes a quarter of a small stack, so the three that make one are never inlined.
+  [[gnu::noinline]] void run_blocks(const Job& job, int thread, std::int64_t begin,
+                                    std::int64_t end) const {
+    Worker worker(*this, job, thread);
+    for (Cursor block(nest_.block_loops, nest_.extents, begin); begin < end; ++begin, block.next())
+      worker.store(block, worker.fold(block, 0, nest_.leaves));
   }
 
-  template <class Partial>
-  [[gnu::noinline]] void store_partials(const Arguments& arguments, const Partial& partial) const {
-    Worker worker(*this, arguments);
+  std::byte* partial(std::byte* partials, std::int64_t block, std::int64_t part) const {
+    return partials + (part * nest_.blocks + block) * partial_stride();
+  }
+
+  void run_in_parts(const Job& job) const {
+    const bool is_small = workspace_bytes() == 0;
+    const TileMemory own(1, is_small ? partial_bytes() : 0);
+    auto* const partials = is_small ? own.of(0) : static_cast<std::byte*>(job.arguments.workspace);
+    parallel_items(nest_.blocks * parts_, threads_, [&](std::int64_t item, int thread) {
+      fold_part(job, thread, item / parts_, item % parts_, partials);
+    });
+    store_partials(job, partials);
+  }
+
+  [[gnu::noinline]] void fold_part(const Job& job, int thread, std::int64_t index,
+                                   std::int64_t part, std::byte* partials) const {
+    const Cursor block(nest_.block_loops, nest_.extents, index);
+    Worker worker(*this, job, thread);
+    const std::byte* row = worker.fold(block, share_begin(nest_.leaves, parts_, part),
+                                       share_begin(nest_.leaves, parts_, part + 1));
+    std::memcpy(partial(partials, index, part), row, nest_.outputs_in(block) * size_);
+  }
+
+  [[gnu::noinline]] void store_partials(const Job& job, std::byte* partials) const {
+    Worker worker(*this, job, 0);
     Cursor block(nest_.block_loops, nest_.extents);
     for (std::int64_t index = 0; index < nest_.blocks; ++index, block.next()) {
       std::int64_t count = nest_.outputs_in(block);
       for (std::int64_t part = 0; part < parts_; ++part) {
-        std::memcpy(worker.cascade().slot(), partial(index, part), count * size_);
+        std::memcpy(worker.cascade().slot(), partial(partials, index, part), count * size_);
         worker.cascade().add(count);
       }
       worker.store(block, worker.cascade().finish(count));

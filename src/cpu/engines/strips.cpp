@@ -9,9 +9,8 @@
 namespace einloom::detail::cpu {
 namespace {
 
-/// A longer Y gives longer streams to read, but each y needs scratch memory, on the stack and in
-/// L2.
-constexpr std::int64_t scratch_bytes = 256 << 10;
+/// A longer Y gives longer streams to read, but each y needs scratch memory, in L2.
+constexpr std::int64_t most_scratch_bytes = 256 << 10;
 /// Runs longer than this are copied as fast by plain rows.
 constexpr std::int64_t longest_unit_bytes = 1024;
 /// A's innermost modes, up to this many bytes, go to Y unless X cannot do without them.
@@ -27,6 +26,8 @@ constexpr std::int64_t longest_cached_y = 256;
 constexpr std::int64_t ample_y_bytes = 16 << 10;
 /// Below this, setting strips up costs more than it saves.
 constexpr std::int64_t least_bytes = 8 << 10;
+/// A tile takes some milliseconds at most.
+constexpr int tiles_per_poll = 8;
 
 /// How many units the kernel reads from a row at once.
 std::int64_t block_length(std::int64_t unit_bytes) {
@@ -70,9 +71,9 @@ void Strips::choose_y(const Problem& problem, const ModeOrder& order) {
     reserved *= extent_[mode];
   }
 
-  const std::int64_t limit =
-      std::min({scratch_bytes / scratch_pitch(unit_bytes_), streams_ ? INT16_MAX : longest_cached_y,
-                std::max<std::int64_t>(ample_y_bytes / unit_bytes_, 32)});
+  const std::int64_t limit = std::min({most_scratch_bytes / scratch_pitch(unit_bytes_),
+                                       streams_ ? INT16_MAX : longest_cached_y,
+                                       std::max<std::int64_t>(ample_y_bytes / unit_bytes_, 32)});
   const auto take = [&](int mode, std::int64_t step) {
     tile_[mode] = step;
     y_.add(mode, tile_);
@@ -216,9 +217,10 @@ std::string Strips::describe() const {
                 " bytes, A transposed in strips, D ", streams_ ? "streamed" : "dense");
 }
 
-void Strips::run(const MapKernels& kernels, const void* in, void* out, ScaleKernel scale,
-                 const void* factor, std::int64_t begin, std::int64_t end) const {
-  alignas(line_bytes) std::byte scratch[scratch_bytes];
+std::int64_t Strips::scratch_bytes() const { return y_.count * scratch_pitch(unit_bytes_); }
+
+void Strips::run(const MapKernels& kernels, const Job& job, std::int64_t begin, std::int64_t end,
+                 std::byte* scratch) const {
   StripMove move{.size = unit_bytes_,
                  .in_rows = x_.offsets.data(),
                  .out_rows = y_.offsets.data(),
@@ -227,22 +229,24 @@ void Strips::run(const MapKernels& kernels, const void* in, void* out, ScaleKern
                  .rows_align = rows_align_,
                  .scratch = scratch,
                  .scratch_pitch = scratch_pitch(unit_bytes_),
-                 .scale = scale,
-                 .factor = factor,
+                 .scale = job.scale,
+                 .factor = job.factor,
                  .elements_per_unit = unit_elements_};
   PerMode extents = tile_;
   Cursor cursor(tile_loops_, extent_, begin);
+  Checkpoint checkpoint(job.interrupt, tiles_per_poll);
   for (; begin < end; ++begin) {
+    checkpoint.pass();
     for (const ModeLoop& loop : tile_loops_) extents[loop.mode] = cursor.covered(loop);
-    move.in = static_cast<const std::byte*>(in) + cursor.offsets()[A];
-    move.out = static_cast<std::byte*>(out) + cursor.offsets()[D];
+    move.in = static_cast<const std::byte*>(job.in) + cursor.offsets()[A];
+    move.out = static_cast<std::byte*>(job.out) + cursor.offsets()[D];
     move.x_count = x_.count_within(extents);
     move.y_count = y_.count_within(extents);
     move.chunk_count =
         std::ranges::lower_bound(chunks_, move.y_count, {}, &StripMove::Chunk::first) -
         chunks_.begin();
     cursor.next();
-    move.next_in = static_cast<const std::byte*>(in) + cursor.offsets()[A];
+    move.next_in = static_cast<const std::byte*>(job.in) + cursor.offsets()[A];
     kernels.move_strips(move);
   }
   if (streams_) kernels.fence();

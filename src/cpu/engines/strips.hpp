@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "core/interrupt.hpp"
 #include "cpu/engines/tiling.hpp"
 #include "cpu/kernels/map_kernels.hpp"
 
@@ -26,9 +27,20 @@ class Strips {
   std::int64_t tiles() const { return tiles_; }
   std::string describe() const;
 
-  /// Multiplies by `factor` on the way, unless `scale` is null.
-  void run(const MapKernels& kernels, const void* in, void* out, ScaleKernel scale,
-           const void* factor, std::int64_t begin, std::int64_t end) const;
+  /// What one thread needs for `run`.
+  std::int64_t scratch_bytes() const;
+
+  struct Job {
+    const void* in;
+    void* out;
+    ScaleKernel scale;  ///< multiplies by `factor` on the way, unless it is null
+    const void* factor;
+    Interrupt* interrupt;  ///< may be null
+  };
+
+  /// Copies some of the tiles.
+  void run(const MapKernels& kernels, const Job& job, std::int64_t begin, std::int64_t end,
+           std::byte* scratch) const;
 
  private:
   void choose_x(const Problem& problem, const ModeOrder& order, const PerMode& source);

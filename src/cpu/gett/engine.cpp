@@ -89,6 +89,7 @@ class Blocked final : public SchemeLaunch {
     const Scheme& plan = scheme();
     Job job = job_of(arguments);
     job.partials = static_cast<char*>(arguments.workspace);
+    job.interrupt = Interrupt::current();
     const std::int64_t cells = plan.cells();
     distribute(job, plan.items * plan.splits, [&](Worker& worker, std::int64_t item) {
       worker.compute(Range::share(cells, plan.items, item / plan.splits), item % plan.splits);
@@ -113,7 +114,8 @@ class Blocked final : public SchemeLaunch {
   void distribute(const Job& job, std::int64_t items, F f) const {
     const int threads = static_cast<int>(std::min<std::int64_t>(scheme().threads, items));
     std::atomic<std::int64_t> next{threads};
-    parallel(threads, [&](int thread) {
+    // Inlined, its frame would lie under those of all the other tasks that the caller runs.
+    parallel(threads, [&](int thread) __attribute__((noinline)) {
       alignas(64) std::array<char, stack_bytes> stack;
       Worker worker(
           scheme(), scratch_, kept_ ? &kept_->tables : nullptr, job,

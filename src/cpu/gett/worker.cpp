@@ -8,6 +8,9 @@
 namespace einloom::detail::cpu::gett {
 namespace {
 
+// A box takes from a microsecond to some tens of milliseconds.
+constexpr int boxes_per_poll = 4;
+
 // The matrix units flush denormals, and an infinity splits into NaN. They match f32 arithmetic only
 // if every piece and every product of pieces is a normal number, and no sum can overflow.
 bool suit_matrix_units(Exponents a, Exponents b, std::int64_t steps) {
@@ -48,7 +51,12 @@ Worker::Part Worker::Box::part_of(Side side) const {
 
 Worker::Worker(const Scheme& scheme, const Scratch& scratch, const BoxTables* kept, const Job& job,
                char* memory)
-    : scheme_(scheme), scratch_(scratch), job_(job), memory_(memory), whole_(kept) {
+    : scheme_(scheme),
+      scratch_(scratch),
+      job_(job),
+      memory_(memory),
+      checkpoint_(job.interrupt, boxes_per_poll),
+      whole_(kept) {
   for (const Group group : all_groups) boxes_[group] = scheme.boxes(group);
 }
 
@@ -101,6 +109,7 @@ void Worker::compute(Range cells, std::int64_t split) {
     if (holds_slots) end = std::min(end, first + scheme_.out_slots);
     for (std::int64_t step = steps.begin; step < steps.end; ++step) {
       for (std::int64_t cell = first; cell < end; ++cell) {
+        checkpoint_.pass();
         move_to(next, cell, step);
         next.slot = holds_slots ? cell - first : 0;
         if (started) multiply(box, &next, steps, split);

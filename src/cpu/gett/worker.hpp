@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/interrupt.hpp"
 #include "cpu/common/cursor.hpp"
 #include "cpu/gett/box_tables.hpp"
 #include "cpu/gett/scheme.hpp"
@@ -21,6 +22,7 @@ struct Job {
   const char* addend;  ///< null if beta is 0
   Factor alpha, beta;
   char* partials = nullptr;  ///< with splits: a packed box of out for each split and cell
+  Interrupt* interrupt = nullptr;
 };
 
 /// Where a worker keeps what, as offsets into its own memory.
@@ -95,6 +97,7 @@ class Worker {
   const Scratch& scratch_;
   const Job& job_;
   char* memory_;
+  Checkpoint checkpoint_;
   BoxIndex boxes_{};
   const BoxTables* whole_;  // null until it is needed
   std::optional<BoxTables> own_whole_, latest_edge_;

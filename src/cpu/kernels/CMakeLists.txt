@@ -80,6 +80,9 @@ foreach(table IN LISTS tables)
   set(target einloom_kernels_${table})
   add_library(${target} OBJECT ${kernel_sources})
   einloom_apply_settings(${target})
+  if(NOT table STREQUAL "twin")
+    einloom_limit_frames(${target})
+  endif()
   target_include_directories(${target} PRIVATE
     $<TARGET_PROPERTY:einloom_internal,INTERFACE_INCLUDE_DIRECTORIES>)
   target_compile_definitions(${target} PRIVATE

@@ -6,16 +6,18 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
-#include <cstddef>
 #include <exception>
 #include <mutex>
 #include <new>
 #include <thread>
 #include <utility>
 
+#include "core/affinity.hpp"
+#include "core/background.hpp"
+#include "core/interrupt.hpp"
 #include "core/message.hpp"
 #include "cpu/runtime/processors.hpp"
 
@@ -27,8 +29,8 @@ namespace {
 constexpr std::chrono::microseconds worker_spin{60};
 /// How long the caller offers its core to others before it sleeps until the last task ends.
 constexpr std::chrono::microseconds caller_yield{1000};
-/// Tiles live on the stack, and some C libraries' default is too small for them.
-constexpr std::size_t worker_stack_bytes = 8 << 20;
+/// How often a sleeping caller wakes to listen for an interrupt.
+constexpr std::chrono::milliseconds caller_nap{20};
 
 /// Rounding and flush-to-zero modes are per thread. Workers adopt the caller's, so that a result
 /// does not depend on who ran which task.
@@ -77,9 +79,10 @@ class Pool {
  public:
   /// Runs the job and returns true, or returns false at once if another holds the pool.
   bool try_run(int tasks, TaskFunction function, const void* context) {
+    const int helpers =
+        std::min({tasks, std::max(num_threads(), usable_processors()), max_threads}) - 1;
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    const int helpers = std::min(tasks, std::max(num_threads(), processors_)) - 1;
-    if (workers_ < helpers) grow(helpers);
+    prepare_workers(helpers);
 
     job_ = {function, context, FloatModes::get(), tasks};
     unfinished_.store(tasks - 1, std::memory_order_relaxed);
@@ -104,23 +107,18 @@ class Pool {
     int tasks;
   };
 
-  void grow(int workers) {
-    // Workers inherit this mask: signals are for the program's own threads.
-    sigset_t blocked;
-    sigset_t previous;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-    const auto start = [](void* pool) -> void* { static_cast<Pool*>(pool)->work(); };
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, worker_stack_bytes);
-    for (pthread_t thread; workers_ < workers; ++workers_) {
-      if (pthread_create(&thread, &attributes, start, this) != 0) break;
-      pthread_detach(thread);
+  void prepare_workers(int wanted) {
+    // The process may have been pinned when the workers were started.
+    if (const int cores = process_cores(); cores != cores_) {
+      cores_ = cores;
+      std::for_each_n(threads_.begin(), workers_, unpin);
     }
-    pthread_attr_destroy(&attributes);
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    const auto start = [](void* pool) -> void* { static_cast<Pool*>(pool)->work(); };
+    while (workers_ < wanted) {
+      const std::optional<pthread_t> thread = start_in_background(start, this);
+      if (!thread) break;
+      threads_[workers_++] = *thread;
+    }
   }
 
   void wake(int helpers) {
@@ -159,42 +157,64 @@ class Pool {
       // The job cannot end, and so cannot change, before this task does.
       if (FloatModes::get() != job_.float_modes) FloatModes::set(job_.float_modes);
       run_task(job_.tasks - left);
-      if (unfinished_.fetch_sub(1) == 1) unfinished_.notify_one();
+      if (unfinished_.fetch_sub(1) == 1 && caller_sleeps_.load()) {
+        const std::lock_guard lock(mutex_);
+        finished_.notify_one();
+      }
     }
   }
 
-  void run_task(int task) {
+  template <class F>
+  void keeping_error(const F& f) {
     try {
-      job_.function(job_.context, task);
+      f();
     } catch (...) {
       const std::lock_guard lock(mutex_);
       if (!error_) error_ = std::current_exception();
     }
   }
 
+  void run_task(int task) {
+    keeping_error([&] { job_.function(job_.context, task); });
+  }
+
   void wait_for_workers() {
-    const auto done = [this] { return unfinished_.load(std::memory_order_acquire) == 0; };
+    const auto done = [this] { return unfinished_.load() == 0; };
     if (poll(worker_spin, done, relax)) return;
     if (poll(caller_yield, done, [] { std::this_thread::yield(); })) return;
-    while (const int left = unfinished_.load()) unfinished_.wait(left);
+    caller_sleeps_ = true;
+    while (!done()) {
+      // Only this thread can hear a listener, and the workers' last tasks may be long.
+      if (Interrupt* const interrupt = Interrupt::current())
+        keeping_error([interrupt] { interrupt->poll(); });
+      std::unique_lock lock(mutex_);
+      finished_.wait_for(lock, caller_nap, done);
+    }
+    caller_sleeps_ = false;
   }
 
   // What a worker needs to start shares one cache line; what the caller watches has another.
   alignas(128) std::atomic<int> unclaimed_{0};
   Job job_{};
   alignas(128) std::atomic<int> unfinished_{0};
+  std::atomic<bool> caller_sleeps_{false};
   alignas(128) std::atomic<bool> busy_{false};
   std::atomic<int> sleeping_{0};
   int workers_ = 0;
-  int processors_ = usable_processors();
+  int cores_ = 0;  // that the workers were last given
   std::exception_ptr error_;
   std::mutex mutex_;
   std::condition_variable posted_;
+  std::condition_variable finished_;
+  std::array<pthread_t, max_threads> threads_;
 };
 
 // The pool is never destroyed, since work may still be running while the process exits.
 std::atomic<Pool*> current_pool{nullptr};
-std::atomic<int> thread_setting{0};
+
+constexpr int not_yet_read = 0;
+constexpr int follows_processors = -1;
+std::atomic<int> thread_setting{not_yet_read};
 
 /// Null if there is no memory for one.
 Pool* pool() {
@@ -212,9 +232,11 @@ Pool* pool() {
 
 int num_threads() {
   int threads = thread_setting.load(std::memory_order_relaxed);
-  if (threads != 0) return threads;
-  const int initial = std::min(default_thread_count(), max_threads);
-  return thread_setting.compare_exchange_strong(threads, initial) ? initial : threads;
+  if (threads == not_yet_read) {
+    const int initial = threads_in_environment().value_or(follows_processors);
+    if (thread_setting.compare_exchange_strong(threads, initial)) threads = initial;
+  }
+  return std::min(threads == follows_processors ? usable_processors() : threads, max_threads);
 }
 
 void set_num_threads(int threads) {

@@ -9,8 +9,8 @@ namespace einloom::detail::cpu {
 
 inline constexpr int max_threads = 1024;
 
-/// The process setting: EINLOOM_NUM_THREADS, else OMP_NUM_THREADS, else the lesser of the affinity
-/// mask and the cgroup quota, until `set_num_threads` says otherwise.
+/// The process setting: EINLOOM_NUM_THREADS, else OMP_NUM_THREADS, else `usable_processors()`,
+/// until `set_num_threads` says otherwise.
 int num_threads();
 
 /// Throws `InvalidArgument` unless `threads` is from 1 to `max_threads`.
