@@ -49,8 +49,9 @@ struct PathOptions {
   std::optional<Path> path;
   /// Bytes for everything but the inputs and the output. Labels are sliced until the plan fits.
   std::optional<std::size_t> memory_limit;
-  /// Searches by the clock, for up to this long. Without it the search is counted in steps, and
-  /// gives the same path on every run and for any number of threads.
+  /// Searches by the clock, for up to this long, or as long as one greedy plan takes. Without it
+  /// the search is counted in steps, and gives the same path on every run and for any number of
+  /// threads.
   std::optional<double> search_seconds;
   /// Hears of the search.
   Progress progress;

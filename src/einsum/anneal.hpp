@@ -23,6 +23,9 @@ class Annealer {
   /// Whether the sets of labels, a bit for each label at each node, are of a reasonable size.
   static bool can_handle(const Graph& graph);
 
+  /// A tree that costs this many times more than another is not worth finishing and annealing.
+  static double hopeless_ratio(const Graph& graph) { return can_handle(graph) ? 0x1p128 : 1; }
+
   /// Lowers `Cost::time(weight)`.
   Annealer(const Graph& graph, const Tree& tree, double weight, std::uint64_t seed);
 

@@ -23,12 +23,6 @@ bool is_label(std::int64_t code) {
          (code >= 'a' && code <= 'z');
 }
 
-void check_operand_count(std::size_t count) {
-  if (count > max_operands) {
-    fail("einsum: ", count, " operands are more than the limit of ", max_operands);
-  }
-}
-
 /// Tells whether a label may be added to the output, given the inputs.
 class OutputCheck {
  public:
@@ -134,6 +128,12 @@ void check_sublist(const Term& term, const Name&... name) {
 
 }  // namespace
 
+void check_operand_count(std::size_t count) {
+  if (count > max_operands) {
+    fail("einsum: ", count, " operands are more than the limit of ", max_operands);
+  }
+}
+
 Equation parse_equation(std::string_view text) {
   if (text.size() > max_equation_bytes) {
     fail("einsum: an equation of ", text.size(), " bytes is longer than the limit of ",
@@ -163,7 +163,7 @@ Equation make_equation(Sublists sublists) {
 }
 
 std::string spell_symbol(std::int64_t symbol, bool is_text) {
-  return is_text ? encode_utf8(static_cast<char32_t>(symbol)) : std::to_string(symbol);
+  return is_text ? escape(encode_utf8(static_cast<char32_t>(symbol))) : std::to_string(symbol);
 }
 
 }  // namespace einloom::detail

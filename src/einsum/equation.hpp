@@ -14,7 +14,8 @@ struct Equation {
   /// Code points or the user's integers, and `ellipsis`.
   Sublists symbols;
   bool is_text = false;
-  /// PyTorch's rule: dimensions under "..." are summed if the output has no "...". NumPy refuses.
+  /// Dimensions under "..." are summed if the output has no "...": PyTorch's rule, and NumPy's with
+  /// `optimize`.
   bool may_sum_ellipsis = false;
 };
 
@@ -22,10 +23,13 @@ struct Equation {
 /// above ASCII. Throws `InvalidArgument` with the position of the fault, in characters from 0.
 Equation parse_equation(std::string_view text);
 
+/// Throws `InvalidArgument` above `max_operands`. For callers that would first describe each one.
+void check_operand_count(std::size_t count);
+
 /// Checks the sublist form. Throws `InvalidArgument`.
 Equation make_equation(Sublists sublists);
 
-/// The label as its author wrote it: UTF-8 text or a decimal number.
+/// The label as its author wrote it: UTF-8 text, escaped for printing, or a decimal number.
 std::string spell_symbol(std::int64_t symbol, bool is_text);
 
 }  // namespace einloom::detail

@@ -49,13 +49,16 @@ class Greedy {
     }
   }
 
-  Tree run(Monitor& monitor) {
+  std::optional<Tree> run(const GiveUp& give_up, Monitor& monitor) {
     for (int tensor = 0; tensor < graph_.size(); ++tensor) propose(tensor);
-    while (!candidates_.empty()) {
+    // Once costs are too large to count, scores tell no pair from another.
+    while (!candidates_.empty() && multiply_adds_ < Graph::huge) {
       const auto [score, tensor, partner] = candidates_.top();
       candidates_.pop();
       if (!remains_[tensor]) continue;
       propose(remains_[partner] ? merge(partner, tensor) : tensor);
+      if (multiply_adds_ > give_up.above_multiply_adds || give_up.after.has_passed())
+        return std::nullopt;
       monitor.report(0);
     }
     merge_the_rest();
@@ -75,6 +78,7 @@ class Greedy {
 
   int merge(int left, int right) {
     const int result = frontier_.merge(left, right);
+    multiply_adds_ += frontier_.multiply_adds(result - graph_.size());
     remains_[left] = remains_[right] = false;
     successor_[left] = successor_[right] = result;
     remains_[result] = true;
@@ -180,6 +184,7 @@ class Greedy {
   GreedyRule rule_;
   Random random_;
   Frontier frontier_;
+  double multiply_adds_ = 0;
   MinHeap<Candidate> candidates_;
   // For each label, a run of `holders_`: tensors that have it, or once had and were merged.
   std::vector<int> holders_;
@@ -195,8 +200,9 @@ class Greedy {
 
 }  // namespace
 
-Tree greedy_tree(const Graph& graph, const GreedyRule& rule, Monitor& monitor) {
-  return Greedy(graph, rule).run(monitor);
+std::optional<Tree> greedy_tree(const Graph& graph, const GreedyRule& rule, const GiveUp& give_up,
+                                Monitor& monitor) {
+  return Greedy(graph, rule).run(give_up, monitor);
 }
 
 }  // namespace einloom::detail

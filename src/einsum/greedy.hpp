@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
+#include <optional>
 
 #include "einsum/graph.hpp"
 #include "einsum/monitor.hpp"
@@ -16,8 +18,16 @@ struct GreedyRule {
   std::uint64_t seed = 0;
 };
 
+/// A rule that does not suit a network builds tensors of enormous rank, in quadratic time. So a
+/// search that has a tree already gives up on the next as soon as that is too dear, or too late.
+struct GiveUp {
+  double above_multiply_adds = HUGE_VAL;
+  Deadline after;
+};
+
 /// Contracts the best pair of tensors that share a summed label, while there is one, and then the
-/// smallest two of what is left.
-Tree greedy_tree(const Graph& graph, const GreedyRule& rule, Monitor& monitor);
+/// smallest two of what is left. Nothing if it gives up.
+std::optional<Tree> greedy_tree(const Graph& graph, const GreedyRule& rule, const GiveUp& give_up,
+                                Monitor& monitor);
 
 }  // namespace einloom::detail

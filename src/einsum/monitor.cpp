@@ -19,7 +19,17 @@ void Monitor::poll(double fraction) {
   next_report_ = now + report_interval;
   if (is_first_call) return;
   has_reported_ = true;
-  (*progress_)(fraction_);
+  tell(fraction_);
+}
+
+void Monitor::tell(double fraction) const {
+  const Interrupt none;  // the listener may start work of its own
+  (*progress_)(fraction);
+}
+
+Interrupt Monitor::watch_engines() {
+  if (progress_ == nullptr) return Interrupt(stop_);
+  return Interrupt(stop_, [this] { poll(0); });
 }
 
 }  // namespace einloom::detail

@@ -1,12 +1,33 @@
 #pragma once
 
 #include <chrono>
+#include <cmath>
 #include <stop_token>
 #include <utility>
 
 #include <einloom/path.hpp>
 
+#include "core/interrupt.hpp"
+
 namespace einloom::detail {
+
+/// When a search by the clock has to end. By default, never.
+class Deadline {
+ public:
+  Deadline() = default;
+  explicit Deadline(double seconds) : seconds_(seconds), began_(std::chrono::steady_clock::now()) {}
+
+  double seconds_left() const {
+    if (seconds_ == HUGE_VAL) return seconds_;
+    return seconds_ -
+           std::chrono::duration<double>(std::chrono::steady_clock::now() - began_).count();
+  }
+  bool has_passed() const { return seconds_left() <= 0; }
+
+ private:
+  double seconds_ = HUGE_VAL;
+  std::chrono::steady_clock::time_point began_;
+};
 
 /// Lets a caller watch and stop a long job. For use by the thread that was given the job.
 class Monitor {
@@ -22,6 +43,9 @@ class Monitor {
     if (progress_ != nullptr || stop_.stop_possible()) poll(fraction);
   }
 
+  /// While the result lasts, the engines that this thread runs report too, and so can be stopped.
+  [[nodiscard]] Interrupt watch_engines();
+
   /// Makes the fractions that follow those of one stage, which takes the job from `from` to `to`.
   void begin_stage(double from, double to) {
     from_ = from;
@@ -32,10 +56,13 @@ class Monitor {
 
   /// Reports the end of the job, if any of it was reported.
   void finish() const {
-    if (has_reported_) (*progress_)(1);
+    if (has_reported_) tell(1);
   }
 
+  Deadline deadline;
+
  private:
+  void tell(double fraction) const;
   void poll(double fraction);
 
   const Progress* progress_ = nullptr;

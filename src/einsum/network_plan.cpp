@@ -50,6 +50,37 @@ void complete_plan(NetworkPlan& plan, const Graph& graph, const PathOptions& opt
   plan.path = to_path(tree);
 }
 
+// A search can only estimate what slicing will do to its trees, so the greedy plan is its rival.
+// That comes first, since it shows at once whether the limit is within reach.
+void search_within_limit(NetworkPlan& plan, const Graph& graph, const PathOptions& options,
+                         const SearchThreads& threads, Monitor& monitor) {
+  std::optional<NetworkPlan> greedy = plan;
+  monitor.begin_stage(0, 0);
+  try {
+    complete_plan(*greedy, graph, {.optimize = Optimize::greedy}, {}, monitor);
+  } catch (const LimitNotMet& refusal) {
+    if (refusal.is_hopeless) throw;
+    greedy.reset();
+  }
+  if (options.search_seconds) {
+    // Whatever the search finds will take as long to slice.
+    const double left = monitor.deadline.seconds_left();
+    monitor.deadline = Deadline(left - (*options.search_seconds - left));
+  }
+
+  bool is_searched = false;
+  if (!greedy || !monitor.deadline.has_passed()) {
+    monitor.begin_stage(0, 0.5);
+    try {
+      complete_plan(plan, graph, options, threads, monitor);
+      is_searched = true;
+    } catch (const LimitNotMet&) {
+      if (!greedy) throw;
+    }
+  }
+  if (greedy && (!is_searched || greedy->log10_flops < plan.log10_flops)) plan = std::move(*greedy);
+}
+
 }  // namespace
 
 std::size_t NetworkPlan::target_bytes() const {
@@ -76,10 +107,13 @@ std::int64_t NetworkPlan::slices_per_sum() const {
 }
 
 int NetworkPlan::partial_sums(DType output) const {
-  // Integers wrap alike in any width, so their sums need no blocks and lose nothing on the way.
-  if (is_integer(output) || dtype == DType::boolean) return 0;
-  // The output is the last of the sums, unless it is too coarse to be added into twice.
-  const std::int64_t terms_in_output = output == compute_type(dtype) ? terms_per_partial_sum : 1;
+  // Integers wrap alike in any width up to their own, so their sums need no blocks.
+  const bool wraps = is_integer(output) && is_integer(dtype) && size_of(output) <= size_of(dtype);
+  if (wraps || (output == DType::boolean && dtype == DType::boolean)) return 0;
+  // The output is the last of the sums, unless it cannot be added into twice without a loss.
+  const bool holds_sums = output == compute_type(dtype) ||
+                          (is_floating(dtype) && !is_small_float(dtype) && holds(output, dtype));
+  const std::int64_t terms_in_output = holds_sums ? terms_per_partial_sum : 1;
   int count = 0;
   for (std::int64_t terms = slices_per_sum(); terms > terms_in_output; ++count) {
     terms = ceil_div(terms, terms_per_partial_sum);
@@ -106,26 +140,19 @@ NetworkPlan plan_network(Network network, DType dtype, const PathOptions& option
     fail("einsum: there is no way to optimize numbered ", static_cast<int>(options.optimize));
   }
   Monitor monitor(&options.progress, std::move(stop));
-  monitor.begin_stage(0, options.memory_limit ? 0.5 : 1);
+  if (options.search_seconds) monitor.deadline = Deadline(*options.search_seconds);
   monitor.report(0);
   NetworkPlan plan = start_plan(std::move(network), dtype, options.memory_limit);
   plan.output_dtype = output_dtype.value_or(dtype);
   const Graph graph = make_graph(plan.network);
   // With nothing to multiply, there is no time for a search to save.
-  const PathOptions quick{.optimize = Optimize::greedy};
-  const bool is_idle = plan.network.is_empty && searches_widely(options);
-  complete_plan(plan, graph, is_idle ? quick : options, threads, monitor);
-
-  // The search could only estimate what slicing would do to its trees.
-  if (options.memory_limit && searches_widely(options) && graph.size() > 2) {
-    NetworkPlan greedy = start_plan(plan.network, dtype, options.memory_limit);
-    greedy.output_dtype = plan.output_dtype;
-    monitor.begin_stage(1, 1);
-    try {
-      complete_plan(greedy, graph, {.optimize = Optimize::greedy}, {}, monitor);
-      if (greedy.log10_flops < plan.log10_flops) plan = std::move(greedy);
-    } catch (const LimitNotMet&) {  // NOLINT(bugprone-empty-catch): the first plan stands
-    }
+  if (searches_widely(options) && plan.network.is_empty) {
+    complete_plan(plan, graph, {.optimize = Optimize::greedy}, threads, monitor);
+  } else if (searches_widely(options) && options.memory_limit && graph.size() > 2) {
+    search_within_limit(plan, graph, options, threads, monitor);
+  } else {
+    monitor.begin_stage(0, options.memory_limit ? 0.5 : 1);
+    complete_plan(plan, graph, options, threads, monitor);
   }
   monitor.finish();
   return plan;

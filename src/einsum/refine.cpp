@@ -1,7 +1,6 @@
 #include "einsum/refine.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <optional>
@@ -45,7 +44,7 @@ constexpr double agreement = 0.01;
 constexpr double agreement_by_clock = 1e-9;
 
 struct Trial {
-  Tree tree;
+  Tree tree;  // empty if the trial was given up
   Cost cost;
   std::optional<Annealer> annealer;
   double first_temperature = 0;
@@ -69,7 +68,7 @@ class Refiner {
                        (seconds_per_move + graph.extents.size() * seconds_per_move_and_label)) {}
 
   Tree run() && {
-    if (effort_.stays_near && !can_anneal_) return std::move(best_);
+    if (deadline_.has_passed()) return std::move(best_);
     const int width = effort_.by_clock ? threads_.count : 1;
     int trials = width;
     for (std::int64_t sweeps = fewest_sweeps;; sweeps = std::min(2 * sweeps, most_sweeps)) {
@@ -84,9 +83,7 @@ class Refiner {
   }
 
  private:
-  double elapsed_seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - began_).count();
-  }
+  double elapsed_seconds() const { return effort_.seconds - deadline_.seconds_left(); }
 
   double budget() const {
     return std::min(effort_.seconds, effort_.share_of_execution * nominal_seconds(best_cost_));
@@ -120,7 +117,10 @@ class Refiner {
       const GreedyRule rule{std::exp(7 * std::pow(random.uniform(), 2) - 1), random.uniform(),
                             random.bits()};
       Monitor unwatched;
-      trial.tree = greedy_tree(graph_, rule, unwatched);
+      const GiveUp give_up{best_cost_.time() * Annealer::hopeless_ratio(graph_), deadline_};
+      std::optional<Tree> found = greedy_tree(graph_, rule, give_up, unwatched);
+      if (!found) return;
+      trial.tree = std::move(*found);
     }
     if (!can_anneal_) return;
     // Some trials count arithmetic alone, which finds other basins, and trees with fewer flops.
@@ -132,6 +132,7 @@ class Refiner {
 
   /// Does the sweeps from `first` up to `last` of a cooling that takes `sweeps` in all.
   static void cool(Trial& trial, std::int64_t first, std::int64_t last, std::int64_t sweeps) {
+    if (!trial.annealer) return;
     const std::int64_t per_level = std::max<std::int64_t>(sweeps / temperature_levels, 4);
     for (std::int64_t sweep = first; sweep < last; sweep += per_level) {
       const double age = static_cast<double>(sweep) / static_cast<double>(sweeps);
@@ -146,7 +147,8 @@ class Refiner {
       trial.annealer->descend(descent_sweeps);
       trial.tree = trial.annealer->tree();
     }
-    trial.cost = sliced_cost_of(graph_, trial.tree, effort_.max_volume);
+    trial.cost = trial.tree.empty() ? Cost{HUGE_VAL}
+                                    : sliced_cost_of(graph_, trial.tree, effort_.max_volume);
   }
 
   /// Returns whether another round might help.
@@ -159,7 +161,7 @@ class Refiner {
       const std::int64_t last = std::min(first + stride, sweeps);
       for_each_trial(static_cast<double>(last - first) * sweep_seconds_,
                      [&](int i) { cool(trials_[i], first, last, sweeps); });
-      if (effort_.by_clock && elapsed_seconds() > effort_.seconds) break;
+      if (deadline_.has_passed()) break;
     }
     for_each_trial(start_seconds_ / 2, [&](int i) { finish(trials_[i]); });
 
@@ -183,7 +185,7 @@ class Refiner {
   const Effort& effort_;
   const SearchThreads& threads_;
   Monitor& monitor_;
-  const std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+  const Deadline deadline_ = effort_.by_clock ? Deadline(effort_.seconds) : Deadline();
 
   Tree best_;
   Cost best_cost_;

@@ -15,7 +15,7 @@ struct Effort {
   bool by_clock = false;
   /// Nominal time is also held to this share of the best tree's estimated execution.
   double share_of_execution = 1;
-  /// Keeps to trees near the given one, with no larger intermediate.
+  /// Keeps to trees near the given one, with no larger intermediate. It needs an `Annealer`.
   bool stays_near = false;
   /// Trees are judged as they would be when sliced to intermediates of this many elements.
   double max_volume = Graph::huge;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -54,10 +55,10 @@ std::vector<int> simplify(Frontier& frontier, int tensors) {
   return remaining;
 }
 
-Effort effort_for(const PathOptions& options) {
+Effort effort_for(const PathOptions& options, const Deadline& deadline) {
   if (options.search_seconds) {
     // Under a limit, half is left for retuning.
-    return {.seconds = *options.search_seconds / (options.memory_limit ? 2 : 1), .by_clock = true};
+    return {.seconds = deadline.seconds_left() / (options.memory_limit ? 2 : 1), .by_clock = true};
   }
   const bool is_unhurried = options.optimize == Optimize::optimal;
   return {.seconds = most_seconds,
@@ -78,6 +79,7 @@ Tree shave_flops(const Graph& graph, Tree tree) {
 Tree improve(const Graph& graph, Tree first, const Effort& effort, const SearchThreads& threads,
              Monitor& monitor) {
   const Cost cost = cost_of(graph, first);
+  if (cost.multiply_adds >= Graph::huge) return first;  // nothing could be compared with it
   const double seconds =
       effort.by_clock ? effort.seconds
                       : std::min(effort.seconds, effort.share_of_execution * nominal_seconds(cost));
@@ -107,9 +109,12 @@ Tree left_to_right_tree(int tensors) {
 Tree quick_tree(const Graph& graph, Monitor& monitor) {
   if (graph.size() <= max_quick_optimal_tensors) return optimal_tree(graph, tie_break_weight);
   Tree best;
-  double fewest = 0;
+  double fewest = HUGE_VAL;
   for (const double reward : greedy_rewards) {
-    Tree tree = greedy_tree(graph, {.reward = reward}, monitor);
+    std::optional<Tree> found =
+        greedy_tree(graph, {.reward = reward}, {fewest * Annealer::hopeless_ratio(graph)}, monitor);
+    if (!found) continue;
+    Tree tree = std::move(*found);
     double multiply_adds = 0;
     if (Annealer::can_handle(graph)) {
       Annealer annealer(graph, tree, tie_break_weight, 0);
@@ -138,7 +143,7 @@ Tree search_tree(const Graph& graph, const PathOptions& options, double max_volu
     }
     Tree tree = quick_tree(core, monitor);
     if (options.optimize == Optimize::greedy || core.size() <= 2) return tree;
-    Effort effort = effort_for(options);
+    Effort effort = effort_for(options, monitor.deadline);
     effort.max_volume = max_volume;
     return improve(core, std::move(tree), effort, threads, monitor);
   };
@@ -151,8 +156,10 @@ Tree search_tree(const Graph& graph, const PathOptions& options, double max_volu
 
 Tree retune_tree(const Graph& graph, const Tree& tree, std::int64_t slices,
                  const PathOptions& options, const SearchThreads& threads, Monitor& monitor) {
-  Effort effort = effort_for(options);
-  effort.seconds /= usual_cuts;
+  Effort effort = effort_for(options, monitor.deadline);
+  effort.seconds = effort.by_clock
+                       ? std::min(effort.seconds, *options.search_seconds / 2 / usual_cuts)
+                       : effort.seconds / usual_cuts;
   effort.share_of_execution *= static_cast<double>(slices) / usual_cuts;
   effort.stays_near = true;
   return order_for_memory(graph, refine_tree(graph, tree, Graph::huge, effort, threads, monitor));

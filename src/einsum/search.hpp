@@ -37,7 +37,7 @@ Tree search_tree(const Graph& graph, const PathOptions& options, double max_volu
                  const SearchThreads& threads, Monitor& monitor);
 
 /// A tree near `tree` that costs no more and has no larger intermediate, for the graph of one of
-/// `slices` slices, whose extents have just changed.
+/// `slices` slices, whose extents have just changed. The graph must suit an `Annealer`.
 Tree retune_tree(const Graph& graph, const Tree& tree, std::int64_t slices,
                  const PathOptions& options, const SearchThreads& threads, Monitor& monitor);
 

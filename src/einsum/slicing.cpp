@@ -7,10 +7,13 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "core/checked.hpp"
+#include "core/dtypes.hpp"
 #include "core/message.hpp"
+#include "einsum/anneal.hpp"
 #include "einsum/cuts.hpp"
 #include "einsum/schedule.hpp"
 
@@ -19,6 +22,8 @@ namespace {
 
 /// Leaves room to add and subtract the numbers of slices.
 constexpr std::int64_t max_slices = std::int64_t{1} << 62;
+/// A search has been seen to lower the logarithm of the slices by a third, but not by half.
+constexpr double hopeless_slices = 0x1p124;
 
 bool is_output(const Network& network, LabelId label) {
   return std::ranges::find(network.output, label) != network.output.end();
@@ -38,23 +43,29 @@ class Slicer {
       : plan_(plan), graph_(graph), tree_(tree), monitor_(monitor), limit_(*plan.memory_limit) {}
 
   void run(const PathOptions& options, const SearchThreads& threads) {
-    const bool may_retune = searches_widely(options) && graph_.size() > 2;
+    const bool may_retune =
+        searches_widely(options) && graph_.size() > 2 && Annealer::can_handle(graph_);
     const double first_excess = excess();
     const double share_before = monitor_.fraction();
     monitor_.begin_stage(share_before, share_before);
     std::vector<SlicedLabel> undo;
+    if (least_bytes() > limit_) refuse(true, "even single elements need ", least_bytes(), " bytes");
     while (plan_.peak_bytes > plan_.target_bytes()) {
+      const bool is_tree_final = !may_retune || monitor_.deadline.has_passed();
+      const double for_largest = slices_for_largest();
+      if (for_largest > max_slices || (is_tree_final && slices_for_all() > max_slices))
+        refuse(for_largest > hopeless_slices, "it would take more than 2^62 slices");
       const std::optional<LabelId> label = best_label();
       if (!label && plan_.peak_bytes <= limit_) break;
-      if (!label) refuse("even slices of single elements need ", plan_.peak_bytes, " bytes");
+      if (!label) refuse(false, "even slices of single elements need ", plan_.peak_bytes, " bytes");
       undo.push_back({*label, parts_of(*label)});
       set_parts(*label, next_parts(*label));
-      if (may_retune) {
+      if (!is_tree_final) {
         tree_ = retune_tree(slice_graph(graph_, plan_), tree_, plan_.num_slices, options, threads,
                             monitor_);
       }
       schedule(plan_, graph_, tree_);
-      if (plan_.num_slices > max_slices) refuse("it would take more than 2^62 slices");
+      if (plan_.num_slices > max_slices) refuse(false, "it would take more than 2^62 slices");
       const double done =
           share_before + (1 - share_before) * std::min(1 - excess() / first_excess, 1.0);
       monitor_.begin_stage(done, done);
@@ -65,8 +76,46 @@ class Slicer {
 
  private:
   template <class... Parts>
-  [[noreturn]] void refuse(const Parts&... reason) const {
-    fail<LimitNotMet>("einsum: a memory_limit of ", limit_, " bytes cannot be met: ", reason...);
+  [[noreturn]] void refuse(bool is_hopeless, const Parts&... reason) const {
+    throw LimitNotMet(
+        concat("einsum: a memory_limit of ", limit_, " bytes cannot be met: ", reason...),
+        is_hopeless);
+  }
+
+  /// Of any tree. Beyond three tensors, some step has two intermediates: both inputs, or one and
+  /// its result.
+  std::size_t least_bytes() const {
+    return std::clamp(graph_.size() - 2, 0, 2) * plan_.bytes_of(NetworkStep{});
+  }
+
+  /// A cut into n parts makes no intermediate more than n times smaller.
+  double cuts_for(const NetworkStep& step) const {
+    const auto size = static_cast<double>(size_of(compute_type(plan_.dtype)));
+    return step.elements * size / static_cast<double>(limit_);
+  }
+
+  std::span<const NetworkStep> stored_steps() const {
+    return std::span(plan_.steps).first(plan_.steps.size() - 1);
+  }
+
+  // Two lower bounds on the slices that this tree needs.
+  double slices_for_largest() const {
+    double most = 1;
+    for (const NetworkStep& step : stored_steps()) most = std::max(most, cuts_for(step));
+    return static_cast<double>(plan_.num_slices) * most;
+  }
+
+  /// Intermediates that have no label in common gain nothing from each other's cuts.
+  double slices_for_all() const {
+    auto slices = static_cast<double>(plan_.num_slices);
+    std::vector<bool> is_taken(graph_.extents.size());
+    for (const NetworkStep& step : stored_steps()) {
+      const auto taken = [&](LabelId label) { return is_taken[label]; };
+      if (cuts_for(step) <= 1 || std::ranges::any_of(step.labels, taken)) continue;
+      for (const LabelId label : step.labels) is_taken[label] = true;
+      slices *= cuts_for(step);
+    }
+    return slices;
   }
 
   double excess() const {

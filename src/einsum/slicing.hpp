@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include <einloom/errors.hpp>
 
 #include "einsum/graph.hpp"
@@ -10,7 +12,11 @@ namespace einloom::detail {
 
 class LimitNotMet : public InvalidArgument {
  public:
-  using InvalidArgument::InvalidArgument;
+  LimitNotMet(const std::string& message, bool hopeless)
+      : InvalidArgument(message), is_hopeless(hopeless) {}
+
+  /// Whether it was missed by so much that no other tree is worth looking for.
+  bool is_hopeless;
 };
 
 /// Slices labels of a scheduled plan until it is within its memory limit, and schedules it again.
