@@ -10,7 +10,8 @@ if(NOT EINLOOM_CLI_ENABLED)
   return()
 endif()
 
-add_executable(einloom_cli arguments.cpp commands.cpp main.cpp output.cpp reports.cpp)
+add_executable(einloom_cli
+  arguments.cpp commands.cpp main.cpp operands.cpp output.cpp reports.cpp)
 einloom_apply_settings(einloom_cli)
 set_target_properties(einloom_cli PROPERTIES OUTPUT_NAME einloom)
 target_compile_definitions(einloom_cli PRIVATE EINLOOM_VERSION="${PROJECT_VERSION}")

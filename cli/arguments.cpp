@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "core/message.hpp"
+#include "io/formats.hpp"
 
 namespace einloom::cli {
 namespace {
@@ -72,17 +73,10 @@ std::size_t parse_bytes(std::string_view text) {
   return static_cast<std::size_t>(std::round(count * unit));  // 4.1 * 1e6 falls just short
 }
 
-std::string printable(std::string_view text) {
-  const std::string quoted = quote(text);
-  return quoted.substr(1, quoted.size() - 2);
-}
-
 TensorPath parse_tensor_path(std::string_view text) {
-  std::size_t colon = std::string_view::npos;
-  for (const std::string_view extension : {".npy:", ".npz:", ".safetensors:"}) {
-    const std::size_t found = text.find(extension);
-    if (found != std::string_view::npos) colon = std::min(colon, found + extension.size() - 1);
-  }
+  std::size_t colon = text.find(':');
+  while (colon != std::string_view::npos && !detail::format_of_name(text.substr(0, colon)))
+    colon = text.find(':', colon + 1);
   if (colon == std::string_view::npos) return {std::string(text), std::nullopt};
   return {std::string(text.substr(0, colon)), std::string(text.substr(colon + 1))};
 }

@@ -21,18 +21,13 @@ Shape parse_shape(std::string_view text);
 /// are powers of 1024.
 std::size_t parse_bytes(std::string_view text);
 
-/// What was typed, made safe to show on one line: `quote` without its quotation marks.
-std::string printable(std::string_view text);
-
 struct TensorPath {
   std::string file;
   std::optional<std::string> member;
-
-  auto operator<=>(const TensorPath&) const = default;
 };
 
 /// `a.npy`, `b.npz:w` or `model.safetensors:layer.0:bias`. The member starts after the first colon
-/// that follows a known extension, so both parts may hold other colons.
+/// that follows a known extension, in any case, so both parts may hold other colons.
 TensorPath parse_tensor_path(std::string_view text);
 
 }  // namespace einloom::cli

@@ -1,7 +1,8 @@
 #include "commands.hpp"
 
+#include <algorithm>
 #include <chrono>
-#include <map>
+#include <iterator>
 
 #include <einloom/io.hpp>
 #include <einloom/runtime.hpp>
@@ -11,6 +12,7 @@
 #include "core/names.hpp"
 #include "memory/print.hpp"
 #include "memory/streams.hpp"
+#include "operands.hpp"
 #include "ops/einsum_state.hpp"
 #include "ops/staging.hpp"
 #include "output.hpp"
@@ -21,12 +23,6 @@ namespace einloom::cli {
 namespace {
 
 using namespace detail;
-
-EinsumOperand describe_file(const std::string& text) {
-  const TensorPath path = parse_tensor_path(text);
-  StoredTensor stored = inspect(path.file, path.member);
-  return {stored.dtype, std::move(stored.layout)};
-}
 
 EinsumState plan(const Request& request, std::vector<EinsumOperand> inputs,
                  std::optional<DType> output_type) {
@@ -54,29 +50,13 @@ std::optional<DType> requested_type(const Request& request) {
   return parse_name<DType>(*request.dtype, "--dtype");
 }
 
-/// Reads each tensor once, however often it is named, and keeps its layout on the way to a GPU.
-const ConstTensorRef& load_onto(Device device, const std::string& text,
-                                std::map<TensorPath, ConstTensorRef>& loaded) {
-  const auto [entry, is_new] = loaded.try_emplace(parse_tensor_path(text));
-  auto& [path, tensor] = *entry;
-  if (!is_new) return tensor;
-  tensor = load_any(path.file, path.member);
-  if (!device.is_cpu()) {
-    const TensorRef moved = temporary(tensor.dtype(), {tensor.size()}, device);
-    copy(with_layout(tensor, moved.layout()), moved);
-    tensor = with_layout(moved, tensor.layout());
-  }
-  return tensor;
-}
-
 }  // namespace
 
 std::string run_einsum(const Request& request) {
   // Everything that can be refused from headers alone is refused before any data is read.
-  std::vector<EinsumOperand> described;
-  described.reserve(request.operands.size());
-  for (const std::string& operand : request.operands) described.push_back(describe_file(operand));
-  const EinsumState state = plan(request, described, requested_type(request));
+  check_operand_count(request.operands.size());
+  FileOperands files(request.operands);
+  const EinsumState state = plan(request, files.described(), requested_type(request));
   const EinsumExecutable& executable = state.executable();
   const EinsumOperand& output = executable.output();
   const Device device = executable.settings().device;
@@ -84,15 +64,10 @@ std::string run_einsum(const Request& request) {
   executable.require_memory_with_output();
   const TensorRef result = temporary(output.dtype, output.layout.shape(), device);
 
-  std::map<TensorPath, ConstTensorRef> loaded;
+  std::vector<ConstTensorRef> loaded = std::move(files).load_onto(device);
   std::vector<const void*> inputs;
-  for (std::size_t i = 0; i < described.size(); ++i) {
-    const ConstTensorRef& tensor = load_onto(device, request.operands[i], loaded);
-    if (tensor.dtype() != described[i].dtype || tensor.layout() != described[i].layout) {
-      fail<FileError>("load: ", quote(request.operands[i]), ": it changed while it was being read");
-    }
-    inputs.push_back(tensor.data());
-  }
+  inputs.reserve(loaded.size());
+  for (const ConstTensorRef& tensor : loaded) inputs.push_back(tensor.data());
 
   const auto start = std::chrono::steady_clock::now();
   {
@@ -111,12 +86,16 @@ std::string run_einsum(const Request& request) {
 
 std::string run_explain(const Request& request) {
   const DType dtype = requested_type(request).value_or(DType::f64);
+  check_operand_count(request.operands.size());
+  std::vector<std::string> paths;
+  std::ranges::remove_copy_if(request.operands, std::back_inserter(paths), is_shape);
+  const FileOperands files(paths);
+  auto next_file = files.described().begin();
   std::vector<EinsumOperand> described;
   described.reserve(request.operands.size());
-  for (const std::string& operand : request.operands) {
+  for (const std::string& operand : request.operands)
     described.push_back(is_shape(operand) ? EinsumOperand(dtype, parse_shape(operand))
-                                          : describe_file(operand));
-  }
+                                          : *next_file++);
   const EinsumState state = plan(request, std::move(described), std::nullopt);
   if (request.json) return plan_as_json(request, state.executable());
   if (request.dot) return plan_as_dot(request, state.executable());

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "arguments.hpp"
 #include "commands.hpp"
+#include "core/message.hpp"
 
 namespace {
 
@@ -103,7 +103,7 @@ int run(int argc, char** argv) {
     if (error.get_exit_code() == 0) return app.exit(error);
     const bool has_command = !app.get_subcommands().empty();
     const std::string cause = has_command ? error.what() : "expected einsum, explain or info";
-    return complain(bad_usage, einloom::cli::printable(cause).c_str(), "; see einloom --help");
+    return complain(bad_usage, einloom::detail::escape(cause).c_str(), "; see einloom --help");
   }
 
   std::string text = einsum.parsed()    ? run_einsum(request)

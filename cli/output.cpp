@@ -2,11 +2,14 @@
 
 #include <array>
 #include <csignal>
+#include <filesystem>
+#include <utility>
 
 #include <einloom/io.hpp>
 
 #include "core/message.hpp"
 #include "io/formats.hpp"
+#include "io/tensor_file.hpp"
 
 namespace einloom::cli {
 namespace {
@@ -35,11 +38,28 @@ class Uninterrupted {
   std::array<void (*)(int), signals.size()> before_{};
 };
 
-std::vector<std::string> members_to_lose(const std::string& file) {
+/// A container is replaced only if it is known to hold nothing but what takes its place.
+void require_nothing_to_lose(const TensorPath& output) {
+  std::error_code absent;
+  const std::uintmax_t bytes = std::filesystem::file_size(output.file, absent);
+  if (absent || bytes == 0 || detail::format_of_name(output.file) == detail::Format::npy) return;
+  const auto refuse = [&](const auto&... cause) {
+    detail::fail<FileError>("save: ", quote(output.file), ": writing it ", cause...,
+                            "; choose another file");
+  };
+  std::optional<detail::TensorFile> file;
   try {
-    return list_members(file);
-  } catch (const FileError&) {
-    return {};  // it is absent, or holds no tensors
+    file.emplace(output.file);
+  } catch (const FileError& error) {
+    refuse("could drop tensors, since it cannot be listed (", error.what(), ')');
+  }
+  if (file->size() > file->names().size()) refuse("would drop its unnamed tensor");
+  bool is_replaced = false;
+  for (const std::string& name : file->names()) {
+    if (name != output.member.value_or(std::string(detail::default_member)) ||
+        std::exchange(is_replaced, true)) {
+      refuse("would drop its member ", quote(name));
+    }
   }
 }
 
@@ -48,17 +68,12 @@ std::vector<std::string> members_to_lose(const std::string& file) {
 void check_output(const TensorPath& output, DType dtype) {
   const Uninterrupted uninterrupted;
   detail::check_saveable(output.file, dtype, output.member);
-  if (output.file.ends_with(".npy")) return;
-  for (const std::string& name : members_to_lose(output.file)) {
-    if (name != output.member.value_or(std::string(detail::default_member))) {
-      detail::fail<FileError>("save: ", quote(output.file), ": writing it would drop its member ",
-                              quote(name), "; choose another file");
-    }
-  }
+  require_nothing_to_lose(output);
 }
 
 void save_output(const TensorPath& output, const ConstTensorRef& result) {
   const Uninterrupted uninterrupted;
+  require_nothing_to_lose(output);  // someone may have written it during the work
   if (output.member) {
     save(output.file, {{*output.member, result}});
   } else {

@@ -9,7 +9,8 @@
 
 namespace einloom::cli {
 
-/// Refuses, before any work, what `save_output` would, and a file that holds other tensors.
+/// Refuses, before any work, what `save_output` would, and a file that holds, or may hold, other
+/// tensors.
 void check_output(const TensorPath& output, DType dtype);
 
 void save_output(const TensorPath& output, const ConstTensorRef& result);

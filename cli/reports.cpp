@@ -4,7 +4,6 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "arguments.hpp"
 #include "core/message.hpp"
 
 namespace einloom::cli {
@@ -32,7 +31,7 @@ Json described(const EinsumOperand& operand) {
 /// One line of a Graphviz label, in which a backslash or ampersand would start an escape.
 std::string dot_line(std::string_view text) {
   std::string line;
-  for (const char character : printable(text)) {
+  for (const char character : detail::escape(text)) {
     if (character == '"' || character == '\\') line += '\\';
     line += character == '&' ? "&amp;" : std::string(1, character);
   }

@@ -25,7 +25,8 @@ inline constexpr std::size_t max_safetensors_header_bytes = 100'000'000;
 /// The deepest that brackets may nest in a header.
 inline constexpr int max_header_nesting = 8;
 
-/// Which tensor of a file. It may be left out if the file holds only one, as an .npy does.
+/// Which tensor of a file. That of an .npz may be named with its ".npy". It may be left out if the
+/// file holds only one, as an .npy does.
 using Member = std::optional<std::string_view>;
 
 /// What a header says of a tensor.

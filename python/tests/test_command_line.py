@@ -148,6 +148,75 @@ def test_outputs_that_cannot_be_written():
     assert set(np.load("b.npz")) == {"w", "bias"}
 
 
+def safetensors_with(header, data=b""):
+    return struct.pack("<Q", len(header)) + header + data
+
+
+def test_a_container_that_cannot_be_listed_is_left_alone():
+    whole = safetensors.numpy.save({"keep": np.ones(4), "other": np.ones(4)})
+    unreadable = b'{"keep":{"dtype":"F4","shape":[-1],"data_offsets":[0,0]}}'
+    for name, content in [
+        ("m.safetensors", whole[:-1]),
+        ("m.safetensors", safetensors_with(unreadable)),
+        ("M.SAFETENSORS", whole),
+        ("m.npz", Path("b.npz").read_bytes()[:-30]),
+        ("m.npz", Path("a.npy").read_bytes()),
+        ("m.npz", b"version https://git-lfs"),
+    ]:
+        Path(name).write_bytes(content)
+        for output in (name, f"{name}:new"):
+            assert "drop" in refusal("einsum", "ij", "a.npy", "-o", output)
+            assert Path(name).read_bytes() == content
+
+
+def test_extensions_in_any_case_and_members_with_their_suffix():
+    Path("b.npz").rename("B.NPZ")
+    assert json.loads(run("einsum", "i,i", "B.NPZ:bias", "B.NPZ:bias.npy")) == 4
+    run("einsum", "i", "B.NPZ:bias", "-o", "C.Npz:x.npy")
+    run("einsum", "i", "C.Npz:x.npy", "-o", "D.NPY")
+    np.testing.assert_array_equal(np.load("D.NPY"), np.ones(4))
+
+
+def test_a_container_is_opened_once_and_many_need_few_descriptors():
+    count = 300
+    members = {f"t{i}": np.eye(2) for i in range(count)}
+    np.savez("m.npz", **members)
+    for name in members:
+        np.savez(f"{name}.npz", np.eye(2))
+    equation = ",".join(chr(0x4E00 + i) + chr(0x4E01 + i) for i in range(count))
+
+    def bytes_read(operand):
+        # The shell's count includes that of a child which it has waited for.
+        script = 'ulimit -n 200 && "$@" && grep rchar /proc/$$/io'
+        command = ["sh", "-c", script, "sh", COMMAND, "einsum", equation]
+        output = subprocess.check_output([*command, *map(operand.format, members)], text=True)
+        values, _, read = output.partition("rchar:")
+        assert json.loads(values) == [[1, 0], [0, 1]]
+        return int(read)
+
+    assert bytes_read("m.npz:{}") < 3 * bytes_read("{}.npz") + 10 * os.path.getsize("m.npz")
+
+
+@pytest.mark.parametrize(
+    ("opening", "unit", "ending"),
+    [
+        (b"{", b'"":{},', b'"":{}}'),
+        (b"{", b'"":{"shape":[' + b"0," * 32 + b"0]},", b'"":{}}'),
+        (b"{", b'"":{"dtype":"","shape":[0],"data_offsets":[0,0]},', b'"":{}}'),
+        (b"{", b"\n", b"!"),
+        (b'{"', b"a", b"\n"),
+    ],
+    ids=["bare names", "long shapes", "whole entries", "line ends", "one name"],
+)
+def test_the_largest_header_takes_under_a_gibibyte(opening, unit, ending):
+    Path("m.safetensors").write_bytes(
+        safetensors_with(opening + unit * (99_000_000 // len(unit)) + ending)
+    )
+    within = ("sh", "-c", 'ulimit -v 1048576 && exec "$@"', "sh")
+    assert "'m.safetensors'" in refusal("einsum", "i", "m.safetensors:w", launcher=within)
+    Path("m.safetensors").unlink()
+
+
 @pytest.mark.parametrize("output", ["c.npy", "c.npz", "c.safetensors"])
 def test_a_full_disk_leaves_the_old_file(output):
     np.save("v.npy", np.ones(100))

@@ -2,8 +2,10 @@
 
 // What each file format provides. Errors are `FileError`s that give only the cause.
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,8 +18,44 @@
 
 namespace einloom::detail {
 
+enum class Format : std::uint8_t { npy, npz, safetensors };
+
+/// The format that a name's extension stands for, in any case.
+inline std::optional<Format> format_of_name(std::string_view name) {
+  const auto ends_with = [name](std::string_view extension) {
+    const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+    return name.size() >= extension.size() &&
+           std::ranges::equal(name.substr(name.size() - extension.size()), extension, {}, lower);
+  };
+  if (ends_with(".npy")) return Format::npy;
+  if (ends_with(".npz")) return Format::npz;
+  if (ends_with(".safetensors")) return Format::safetensors;
+  return std::nullopt;
+}
+
 /// What a tensor is called if it is saved without a name where it needs one. NumPy does the same.
 inline constexpr std::string_view default_member = "arr_0";
+
+/// Calls `action`, and puts the file's name on what it throws.
+template <class Action>
+auto naming_file(std::string_view operation, const std::string& path, Member member,
+                 const Action& action) {
+  const auto message = [&](const std::exception& error) {
+    return concat(operation, ": ", quote(path), member ? ", member " + quote(*member) : "", ": ",
+                  error.what());
+  };
+  try {
+    return action();
+  } catch (const FileError& error) {
+    throw FileError(message(error));
+  } catch (const TypeError& error) {
+    throw TypeError(message(error));
+  } catch (const InvalidArgument& error) {  // a shape that no tensor can have
+    throw FileError(message(error));
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory(message(error));
+  }
+}
 
 /// A file that is open for reading.
 class Container {
@@ -26,6 +64,8 @@ class Container {
   /// Empty for an .npy, whose one tensor has no name.
   virtual const std::vector<std::string>& names() const = 0;
   virtual std::size_t size() const { return names().size(); }
+  /// What the format adds to a tensor's name, and a caller may add too.
+  virtual std::string_view suffix() const { return {}; }
   /// Moves to the data of one tensor, all of which the file is then known to hold.
   virtual Header open(std::size_t member) = 0;
   virtual void read_data(void* into, std::size_t bytes) = 0;

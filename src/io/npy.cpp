@@ -11,7 +11,10 @@ class Npy final : public Container {
 
   const std::vector<std::string>& names() const override { return names_; }
   std::size_t size() const override { return 1; }
-  Header open(std::size_t /*member*/) override { return read_npy_header(*file_); }
+  Header open(std::size_t /*member*/) override {
+    file_->seek(0);
+    return read_npy_header(*file_);
+  }
   void read_data(void* into, std::size_t bytes) override { file_->read(into, bytes, "the data"); }
 
  private:

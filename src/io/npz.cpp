@@ -12,7 +12,7 @@
 namespace einloom::detail {
 namespace {
 
-constexpr std::string_view suffix = ".npy";
+constexpr std::string_view entry_suffix = ".npy";
 /// The most that deflate can expand its input, by the construction of the format.
 constexpr std::uint64_t deflate_ratio = 1032;
 /// zlib counts in 32 bits, so no single read may be much longer.
@@ -94,12 +94,13 @@ class Npz final : public Container {
       const char* stored =
           zip_get_name(archive_.get(), static_cast<zip_uint64_t>(index), ZIP_FL_ENC_RAW);
       std::string_view name = stored != nullptr ? stored : "";
-      if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
+      if (name.ends_with(entry_suffix)) name.remove_suffix(entry_suffix.size());
       names_.emplace_back(name);
     }
   }
 
   const std::vector<std::string>& names() const override { return names_; }
+  std::string_view suffix() const override { return entry_suffix; }
 
   Header open(std::size_t member) override {
     return read_npy_header(entry_.emplace(archive_.get(), member, file_bytes_));
@@ -145,7 +146,7 @@ void write_npz(AtomicFile& file, std::span<const NamedTensor> tensors) {
         zip_source_buffer_fragment(archive.get(), fragments.data(), tensor.empty() ? 1 : 2, 0);
     check(source != nullptr);
     const zip_int64_t index =
-        zip_file_add(archive.get(), concat(name, suffix).c_str(), source, ZIP_FL_ENC_UTF_8);
+        zip_file_add(archive.get(), concat(name, entry_suffix).c_str(), source, ZIP_FL_ENC_UTF_8);
     if (index < 0) zip_source_free(source);
     check(index >= 0 && zip_set_file_compression(archive.get(), static_cast<zip_uint64_t>(index),
                                                  ZIP_CM_STORE, 0) == 0);

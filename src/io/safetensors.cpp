@@ -11,6 +11,7 @@ class Safetensors final : public Container {
       : file_(std::move(file)),
         entries_(read_safetensors_header(*file_)),
         data_start_(file_->size() - file_->remaining()) {
+    names_.reserve(entries_.size());
     for (SafetensorsEntry& entry : entries_) names_.push_back(std::move(entry.name));
   }
 

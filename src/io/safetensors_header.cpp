@@ -12,6 +12,25 @@ namespace {
 
 using Json = nlohmann::json;
 
+/// No header has room for more whole entries. Bare names could be eight times as many, and would
+/// take gigabytes.
+constexpr std::size_t most_entries =
+    max_safetensors_header_bytes /
+    std::string_view(R"("":{"dtype":"","shape":[],"data_offsets":[0,0]},)").size();
+
+/// Turns the tabs and line ends between tokens into spaces. To report an error, the parser spells
+/// out all that it has passed since the last string or number, with eight bytes for each of those.
+std::string with_plain_spaces(std::string text) {
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    char& c = text[i];
+    if (c == '"') in_string = !in_string;
+    if (in_string && c == '\\') ++i;
+    if (!in_string && (c == '\t' || c == '\n' || c == '\r')) c = ' ';
+  }
+  return text;
+}
+
 /// Takes the header as a stream of events, so that its memory is that of the entries alone.
 /// At depth 1 are the tensors' names, at 2 their fields, and at 3 the numbers in a field.
 class HeaderReader final : public nlohmann::json_sax<Json> {
@@ -23,6 +42,8 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
       in_tensor_ = text != metadata_key;
       field_.clear();
       if (in_tensor_) tensors.push_back({.name = std::move(text)});
+      if (tensors.size() > most_entries)
+        fail<FileError>("its header names more than the limit of ", most_entries, " tensors");
     } else if (depth_ == 2 && in_tensor_) {
       field_ = std::move(text);
     }
@@ -53,7 +74,10 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
   }
 
   bool end_object() override { return depth_-- > 0; }
-  bool end_array() override { return depth_-- > 0; }
+  bool end_array() override {
+    if (depth_ == 3 && list() != nullptr) (*list())->shrink_to_fit();
+    return depth_-- > 0;
+  }
   bool null() override { return other_value(); }
   bool boolean(bool /*value*/) override { return other_value(); }
   bool number_integer(std::int64_t /*value*/) override { return other_value(); }
@@ -142,7 +166,7 @@ std::vector<SafetensorsEntry> read_safetensors_header(Source& source) {
   const std::uint64_t length = source.read_number(8, "the header");
   require_header_within(max_safetensors_header_bytes, length);
   HeaderReader reader;
-  Json::sax_parse(source.read_text(length, "the header"), &reader);
+  Json::sax_parse(with_plain_spaces(source.read_text(length, "the header")), &reader);
   // A download that was cut short is refused whichever tensor is asked for.
   for (const SafetensorsEntry& entry : reader.tensors) {
     if (entry.offsets && entry.offsets->size() == 2)
