@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(einloom_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
   src/array.cpp src/einsum.cpp src/module.cpp src/numpy.cpp src/operations.cpp)
 einloom_apply_settings(einloom_python)
+einloom_limit_frames(einloom_python)
 target_compile_definitions(einloom_python PRIVATE EINLOOM_PYTHON_VERSION="${PROJECT_VERSION}")
 target_link_libraries(einloom_python PRIVATE einloom_internal Python::NumPy)
 # Another copy of einloom in the process must not take the place of any part of this one.

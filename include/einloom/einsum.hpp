@@ -128,9 +128,9 @@ class EINLOOM_API Einsum {
   /// The scalars are `alpha` and `beta`, which is 0 by default.
   void execute(const ListOf<Input>& inputs, Output output,
                const ExecuteOptions& options = {}) const;
-  /// A stop also ends work that has begun, between two steps. Only a sliced plan may by then have
-  /// written to the output. On a GPU that can happen only while the work is being queued, and
-  /// `Cancelled` then comes from this call.
+  /// A stop also ends work that has begun, which leaves the values of the output unspecified. On a
+  /// GPU that can happen only while the work is being queued, and `Cancelled` then comes from this
+  /// call.
   Event execute_async(const ListOf<Input>& inputs, Output output,
                       const ExecuteOptions& options = {}, const std::stop_token& stop = {}) const;
 

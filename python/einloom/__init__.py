@@ -11,10 +11,11 @@ from ._backend import log10 as log10
 from ._backend import max as max
 from ._backend import stack as stack
 from ._einloom import version as __version__
-from ._einsum import einsum, tensordot, transpose
+from ._einsum import einsum
 from ._operations import elementwise, reduce
 from ._plan import Plan, einsum_path, plan
 from ._runtime import empty_cache, get_num_threads, info, set_num_threads
+from ._special_cases import tensordot, transpose
 
 __all__ = [
     "Plan",

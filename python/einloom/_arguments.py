@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _types
+from ._einloom import check_operand_count
 
 Sublist = tuple[int, ...]
 #: Text, or the inputs' sublists and the output's.
@@ -16,6 +17,10 @@ Path = tuple[tuple[int, ...], ...]
 
 ELLIPSIS = -1
 _SEARCHES = ("auto", "greedy", "optimal")
+_CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
+_PRECISIONS = ("standard", "strict", "high", "low")
+#: Below this many operands there is no need to ask, which torch.compile could not follow.
+_SURELY_FEW = 10_000
 
 
 class Options(NamedTuple):
@@ -26,6 +31,11 @@ class Options(NamedTuple):
     optimize: str | Path = "auto"
     precision: str = "standard"
     memory_limit: int | None = None
+
+    @property
+    def sums_ellipsis(self) -> bool:
+        """Whether "..." may be missing from the output. NumPy allows that only with `optimize`."""
+        return self.optimize != "none"
 
 
 def symbol(number: int) -> str:
@@ -61,12 +71,19 @@ def _sublist(labels: Any, owner: str) -> Sublist:
     return tuple([ELLIPSIS if label is ... else integer(label, what) for label in labels])
 
 
+def check_count(operands: int) -> None:
+    """Refuses too many operands, before any work is done for each."""
+    if operands > _SURELY_FEW:
+        check_operand_count(operands)
+
+
 def split(first: Any, rest: tuple[Any, ...]) -> tuple[Equation, tuple[Any, ...]]:
     """The equation and the operands, from either form of call."""
     if not rest:
         raise ValueError("einsum: there must be an equation and at least one operand")
     if isinstance(first, bytes):
         first = first.decode()
+    check_count(len(rest) if isinstance(first, str) else (len(rest) + 1) // 2)
     if isinstance(first, str):
         return first, rest
     inputs = tuple([_sublist(labels, f"operand {i}") for i, labels in enumerate(rest[::2])])
@@ -113,6 +130,10 @@ def options(
         order = order.upper()
     if not isinstance(casting, str) or not isinstance(precision, str):
         raise TypeError(f"einsum: casting ({casting!r}) and precision ({precision!r}) are names")
+    if casting not in _CASTINGS:
+        raise ValueError(f"einsum: casting is {casting!r}, not one of {', '.join(_CASTINGS)}")
+    if precision not in _PRECISIONS:
+        raise ValueError(f"einsum: precision {precision!r} is not one of {', '.join(_PRECISIONS)}")
     if memory_limit is not None:
         if isinstance(memory_limit, float) and 0 <= memory_limit < 2**63:
             memory_limit = int(memory_limit)

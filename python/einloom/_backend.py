@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _units
 from ._frameworks import NUMPY, TORCH, result_framework
 
 
@@ -23,6 +24,7 @@ def _library(*arrays: Any) -> Any:
 
 def array(values: Any) -> Any:
     """`values` as an array, without a copy if it is one."""
+    _units.refuse("array: the argument", values)
     return np.asarray(values) if result_framework([values]) is NUMPY else values
 
 

@@ -1,4 +1,4 @@
-"""The arrays of one call, from whichever libraries: in, converted if need be, and out."""
+"""The arrays of one call, from whichever libraries: in and out."""
 
 from __future__ import annotations
 
@@ -9,15 +9,10 @@ from typing import Any
 import numpy as np
 
 from . import _einloom as native
-from . import _types
+from . import _types, _units
 from ._frameworks import DLPACK, NUMPY, TORCH, Framework, framework_of, result_framework
 
 CPU_STREAM = native.Stream("cpu")
-
-
-def writes_directly(dtype: str, out: str) -> bool:
-    """Whether work in `dtype` can go straight into `out`. Small floats are summed in float32."""
-    return out == dtype or (out == "float32" and dtype in _types.SMALL_FLOATS)
 
 
 @contextlib.contextmanager
@@ -29,15 +24,23 @@ def speaking_as(operation: str) -> Iterator[None]:
         raise type(error)(f"{operation}:{str(error).partition(':')[2]}") from None
 
 
+def refuse_units(operation: str, operands: Sequence[Any], out: Any) -> None:
+    for index, operand in enumerate([*operands, out]):
+        if framework_of(operand) is not TORCH and _units.unit_of(operand) is not None:
+            which = f"operand {index}" if index < len(operands) else "out"
+            _units.refuse(f"{operation}: {which}", operand)
+
+
 class Call:
     """Use it in this order: construct, `settle`, `output`, do the work on `stream`, `finish`."""
 
     def __init__(
         self, operation: str, operands: Sequence[Any], out: Any, may_be_lazy: bool = False
     ) -> None:
-        """With `may_be_lazy`, the caller heeds `sign` and the inputs' `conjugate`."""
+        """With `may_be_lazy`, the caller heeds `sign`, and each `conjugate` and `is_native`."""
         self._operation = operation
         arrays = [*operands] if out is None else [*operands, out]
+        refuse_units(operation, operands, out)
         self.framework = result_framework(arrays)
         frameworks = [framework_of(array) for array in arrays]
         leader = arrays[frameworks.index(self.framework)] if self.framework is not NUMPY else None
@@ -54,18 +57,14 @@ class Call:
                 self.sign = -self.sign
 
         self._out = out
-        #: The multiple of the target that the work adds, and of `out` that `finish` adds instead.
-        self.beta: Any = 0
-        self._late_beta: Any = 0
         self._result: Any = None
-        self._destination: native.Array | None = None
         #: Where the work writes, once that is known.
         self.target: native.Array | None = None
         if out is not None:
-            self._borrow_out(frameworks[-1])
+            self._borrow_out(frameworks[-1], may_be_lazy and frameworks[-1] is NUMPY)
 
         self.device = self.inputs[0].device
-        for index, each in enumerate([*self.inputs, self._destination]):
+        for index, each in enumerate([*self.inputs, self.target]):
             if each is not None and each.device != self.device:
                 which = f"operand {index}" if index < len(operands) else "out"
                 raise ValueError(
@@ -77,75 +76,52 @@ class Call:
     def _borrow(
         self, what: str, framework: Framework, operand: Any, may_be_lazy: bool
     ) -> tuple[Any, native.Array]:
+        borrow = framework.borrow_to_write if what == "out" else framework.borrow
         try:
             plain = framework.plain(framework.adopt(operand), may_be_lazy)
             try:
-                return plain, framework.borrow(plain, self._handle)
+                return plain, borrow(plain, self._handle)
             except ValueError:
                 if framework is not TORCH:
                     raise
             plain = plain.clone()  # It is misaligned, or is a tensor of zeros with no memory.
-            return plain, framework.borrow(plain, self._handle)
+            return plain, borrow(plain, self._handle)
         except (BufferError, TypeError, ValueError) as error:
             if framework is DLPACK and hasattr(operand, "__array__") and what != "out":
                 return self._borrow(what, NUMPY, operand, may_be_lazy)
             kind = ValueError if isinstance(error, ValueError) else TypeError
             raise kind(f"{self._operation}: {what}: {error}") from None
 
-    def _borrow_out(self, framework: Framework) -> None:
+    def _borrow_out(self, framework: Framework, may_be_lazy: bool) -> None:
         out = self._out
         if not framework.is_mutable or (framework is NUMPY and not isinstance(out, np.ndarray)):
             raise TypeError(f"{self._operation}: out cannot be a {type(out).__name__}")
-        self._result, self._destination = self._borrow("out", framework, out, may_be_lazy=False)
-        if not self._destination.writable or (framework is NUMPY and not out.flags.writeable):
+        self._result, self.target = self._borrow("out", framework, out, may_be_lazy)
+        if not self.target.writable or (framework is NUMPY and not out.flags.writeable):
             raise ValueError(f"{self._operation}: out is read-only")
 
-    def _copy(self, source: native.Array, target: native.Array) -> native.Array:
-        labels = range(len(source.shape))
-        term = (source, labels, "conj" if source.conjugate else "identity", 1)
-        native.elementwise([term], (target, labels, "identity", 1), [], False, self.stream)
-        return target
-
-    def _store(self, result: native.Array, out: native.Array) -> None:
-        """Converts a finished result into `out`."""
-        if self._late_beta == 0:
-            self._copy(result, out)
-            return
-        if not _types.holds(out.dtype, result.dtype):
-            result = self._copy(result, self._temporary(out.dtype, out))
-        labels = range(len(out.shape))
-        terms = [(result, labels, "identity", 1), (out, labels, "identity", self._late_beta)]
-        with speaking_as(self._operation):
-            native.elementwise(terms, (out, labels, "identity", 1), ["add"], False, self.stream)
-
-    def _temporary(self, dtype: str, like: native.Array) -> native.Array:
-        return native.rent(native.Spec(dtype, like.shape, self.device), self.stream)
-
-    def settle(self, dtype: str | None = None, casting: str = "safe", beta: Any = 0) -> str:
-        """Gives the type to compute in. Only an input that it does not hold is converted."""
-        destination = self._destination
-        if destination is None and beta != 0:
+    def settle(
+        self,
+        dtype: str | None = None,
+        casting: str = "safe",
+        factors: Sequence[Any] = (),
+        beta: Any = 0,
+    ) -> str:
+        """Gives the type to compute in. `factors` scale the operands, and `beta` scales `out`."""
+        what = f"{self._operation}: a scalar"
+        _units.refuse(what, beta)
+        is_complex = sum(_types.has_imaginary_part(what, factor) for factor in factors) > 0
+        if self.target is None and beta != 0:
             raise ValueError(f"{self._operation}: beta scales out, but there is no out")
         inputs = [array.dtype for array in self.inputs]
-        out = destination.dtype if destination else None
-        dtype = _types.settle(self._operation, inputs, out, dtype, casting)
-        for index, array in enumerate(self.inputs):
-            if not _types.holds(dtype, inputs[index]):
-                self.inputs[index] = self._copy(array, self._temporary(dtype, array))
-        self.target, self.beta = destination, beta
-        if destination and not writes_directly(dtype, destination.dtype):
-            self.target = self._temporary(dtype, destination)
-            if not _types.holds(dtype, destination.dtype):  # Its values would not survive a copy.
-                self.beta, self._late_beta = 0, beta
-            elif beta != 0:
-                self._copy(destination, self.target)
-        return dtype
+        out = self.target.dtype if self.target else None
+        return _types.settle(self._operation, inputs, out, dtype, casting, is_complex)
 
     def check_out(self, spec: native.Spec) -> None:
-        if self._destination and self._destination.shape != spec.shape:
+        if self.target and self.target.shape != spec.shape:
             raise ValueError(
                 f"{self._operation}: the result has shape {spec.shape} "
-                f"but out has {self._destination.shape}"
+                f"but out has {self.target.shape}"
             )
 
     def output(self, spec: native.Spec) -> native.Array:
@@ -165,13 +141,17 @@ class Call:
     def deliver(self, value: Any, spec: native.Spec) -> Any:
         """`output` and `finish`, for a result that was computed elsewhere."""
         _, array = self._borrow("the result", framework_of(value), value, may_be_lazy=True)
-        self._copy(array, self.output(spec))
+        target = self.output(spec)
+        if target.is_native:
+            labels = range(len(spec.shape))
+            term = (array, labels, "conj" if array.conjugate else "identity", 1)
+            native.elementwise([term], (target, labels, "identity", 1), [], False, self.stream)
+        else:
+            self._out[...] = value
         return self.finish()
 
     def finish(self) -> Any:
         """What the caller returns."""
-        if self._destination and self.target and self.target is not self._destination:
-            self._store(self.target, self._destination)
         if self._must_wait and self.device != "cpu":
             self.stream.synchronize()
         if self._out is None:

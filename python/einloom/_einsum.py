@@ -1,4 +1,4 @@
-"""`einsum`, and the two NumPy functions that are special cases of it."""
+"""`einsum`."""
 
 from __future__ import annotations
 
@@ -7,12 +7,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import _arguments, _kernels, _types
+from . import _arguments, _kernels, _types, _units
 from . import _einloom as native
 from ._arguments import Equation, Options
-from ._call import Call, writes_directly
+from ._call import Call, refuse_units
 from ._einloom import signature
-from ._frameworks import DLPACK, TORCH, framework_of, result_framework, view_places
+from ._frameworks import (
+    DLPACK,
+    TORCH,
+    framework_of,
+    result_framework,
+    stands_in_for_tensor,
+    view_places,
+)
 from ._kernels import FEW_OPERANDS
 
 Order = Literal["C", "F", "A", "K"]
@@ -21,6 +28,7 @@ Precision = Literal["standard", "strict", "high", "low"]
 Optimize = bool | str | Sequence[Any] | None
 
 _Shortcut = Callable[[tuple[Any, ...], Any, Any, Any], Any]
+_REAL_NUMBERS = frozenset({int, float})
 
 
 def einsum(
@@ -51,7 +59,8 @@ def einsum(
         optimize: How the order of the steps is found. True searches in proportion to the work,
             and False goes from left to right. It may also be "greedy", "optimal", or a path from
             `einsum_path`, NumPy or opt_einsum.
-        alpha: Scales the result. If it is 0, the operands are not read.
+        alpha: Scales the result. If it is 0, the operands are not read. If it has an imaginary
+            part, a new result is complex.
         beta: Adds this multiple of what `out` held. If it is 0, `out` is not read.
         precision: What float32 and complex64 products may give up for speed.
         memory_limit: Bytes for everything but the operands and the result. The work is sliced
@@ -68,9 +77,13 @@ def einsum(
     """
     # A repeated call on NumPy arrays is one look-up and one native call.
     if operands and type(operands[0]) is np.ndarray and (key := signature(operands, out)):
+        is_complex = False
+        if type(alpha) not in _REAL_NUMBERS or type(beta) not in _REAL_NUMBERS:
+            _units.refuse("einsum: beta", beta)
+            is_complex = _types.has_imaginary_part("einsum: alpha", alpha)
         try:
             shortcut = _SHORTCUTS[len(operands) > FEW_OPERANDS](
-                equation, key, dtype, order, casting, optimize, precision, memory_limit
+                equation, key, is_complex, dtype, order, casting, optimize, precision, memory_limit
             )
         except TypeError:  # An argument cannot be hashed, or is wrong and will be refused below.
             shortcut = None
@@ -84,21 +97,17 @@ def _may_be_view(operands: Sequence[Any], out: Any, options: Options) -> bool:
     return len(operands) == 1 and out is None and options.dtype is None and options.order is None
 
 
-def _shortcut(equation: Any, key: bytes, *choices: Any) -> _Shortcut | None:
-    """All of `einsum` for arrays with this signature, unless one of them has to be converted."""
+def _shortcut(equation: Any, key: bytes, is_complex: bool, *choices: Any) -> _Shortcut | None:
+    """All of `einsum` for arrays with this signature, and an alpha that is complex or is not."""
     if not isinstance(equation, str):
         return None
     options = _arguments.options(*choices)
     inputs, out = native.read_signature(key)
     dtypes = [spec.dtype for spec in inputs]
     out_dtype = out.dtype if out else None
-    dtype = _types.settle("einsum", dtypes, out_dtype, options.dtype, options.casting)
-    if out and not writes_directly(dtype, out.dtype):
-        return None
-    if not all(_types.holds(dtype, each) for each in dtypes):
-        return None
+    dtype = _types.settle("einsum", dtypes, out_dtype, options.dtype, options.casting, is_complex)
     if _may_be_view(inputs, out, options):
-        places = view_places(native.network(equation, [inputs[0].shape]))
+        places = view_places(native.network(equation, [inputs[0].shape], options.sums_ellipsis))
         if places is not None:
 
             def view(operands: tuple[Any, ...], _: None, alpha: Any, beta: Any) -> Any:
@@ -118,14 +127,22 @@ def _einsum(
 ) -> Any:
     first = operands[0]
     is_list = len(operands) == 1 and isinstance(first, (list, tuple)) and len(first) > 0
-    if is_list and framework_of(first[0]) is TORCH:
-        operands = first  # PyTorch's form: einsum(equation, [a, b]).
+    if is_list and (framework_of(first[0]) is TORCH or stands_in_for_tensor(first[0])):
+        operands = tuple(first)  # PyTorch's form: einsum(equation, [a, b]).
+        _arguments.check_count(len(operands))
+    are_tensors = all(framework_of(operand) is TORCH for operand in operands)
+    if not are_tensors:
+        refuse_units("einsum", operands, out)
+        if any(stands_in_for_tensor(operand) for operand in operands):
+            from . import _torch
 
-    is_torch = result_framework(operands) is TORCH
+            return _torch.hand_over_einsum(einsum, equation, operands, out, options, alpha, beta)
+
+    is_torch = are_tensors or result_framework(operands) is TORCH
     if is_torch and out is None and beta == 0:
         from . import _torch
 
-        if _torch.should_record(operands):
+        if are_tensors or _torch.should_record(operands):
             return _torch.einsum(equation, operands, options, alpha)
 
     if _may_be_view(operands, out, options) and alpha == 1 and beta == 0:
@@ -136,82 +153,9 @@ def _einsum(
                 shape = first.shape
             else:
                 shape = Call("einsum", operands, None).inputs[0].shape
-            places = view_places(native.network(equation, [shape]))
+            places = view_places(native.network(equation, [shape], options.sums_ellipsis))
             if places is not None:
                 return framework.view(first, places)
 
     call = Call("einsum", operands, out, may_be_lazy=True)
     return _kernels.contract(equation, call, options, alpha, beta, is_torch)
-
-
-def _with_shape(operation: str, array: Any) -> tuple[Any, tuple[int, ...]]:
-    array = framework_of(array).adopt(array)
-    if hasattr(array, "shape"):
-        return array, tuple(array.shape)
-    return array, Call(operation, [array], None).inputs[0].shape
-
-
-def _axes(operation: str, axes: Any, rank: int) -> list[int]:
-    listed = list(axes) if _arguments.is_list(axes) else [axes]
-    for axis in listed:
-        if not hasattr(axis, "__index__"):
-            raise TypeError(f"{operation}: the axis {axis!r} is not an integer")
-        if not -rank <= axis < rank:
-            raise ValueError(f"{operation}: there is no axis {axis} in an array of rank {rank}")
-    found = [int(axis) % rank for axis in listed]
-    if len(set(found)) != len(found):
-        raise ValueError(f"{operation}: the axes {tuple(listed)} name one axis twice")
-    return found
-
-
-def tensordot(a: Any, b: Any, axes: int | Sequence[Any] = 2) -> Any:
-    """Sums the product of two arrays over pairs of axes, as `numpy.tensordot` does.
-
-    Args:
-        a: The first array.
-        b: The second array.
-        axes: A number `n`, to pair the last `n` axes of `a` with the first `n` of `b`; or the
-            axes of `a` and those of `b`.
-
-    Returns:
-        An array with the other axes of `a`, and then those of `b`.
-    """
-    (a, a_shape), (b, b_shape) = _with_shape("tensordot", a), _with_shape("tensordot", b)
-    pair: Any = axes
-    if _arguments.is_list(axes):
-        pair = list(pair)
-    else:
-        count = _arguments.integer(axes, "tensordot: axes", min(len(a_shape), len(b_shape)) + 1)
-        pair = range(-count, 0), range(count)
-    if len(pair) != 2:
-        raise ValueError(f"tensordot: axes is {axes!r}, not a number or a pair")
-    a_axes = _axes("tensordot", pair[0], len(a_shape))
-    b_axes = _axes("tensordot", pair[1], len(b_shape))
-    if [a_shape[axis] for axis in a_axes] != [b_shape[axis] for axis in b_axes]:
-        raise ValueError(
-            f"tensordot: the axes {tuple(a_axes)} of shape {a_shape} do not match "
-            f"the axes {tuple(b_axes)} of shape {b_shape}"
-        )
-    left = [_arguments.symbol(axis) for axis in range(len(a_shape))]
-    right = [_arguments.symbol(len(a_shape) + axis) for axis in range(len(b_shape))]
-    for a_axis, b_axis in zip(a_axes, b_axes, strict=True):
-        right[b_axis] = left[a_axis]
-    kept = [x for x in left if x not in right] + [x for x in right if x not in left]
-    result = einsum(f"{''.join(left)},{''.join(right)}->{''.join(kept)}", a, b)
-    return np.asarray(result) if isinstance(result, np.generic) else result
-
-
-def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
-    """A view of `a` with its axes in the given order, or reversed.
-
-    For a copy at the speed of memory, use ``einsum("ij->ji", a, order="C")``.
-    """
-    a, shape = _with_shape("transpose", a)
-    rank = len(shape)
-    order = _axes("transpose", range(rank)[::-1] if axes is None else axes, rank)
-    if len(order) != rank:
-        raise ValueError(f"transpose: {len(order)} axes were given for shape {shape}")
-    framework = framework_of(a)
-    if framework is DLPACK:
-        return np.from_dlpack(a).transpose(order)
-    return a.permute(order) if framework is TORCH else a.transpose(order)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import sys
 from collections.abc import Iterable, Sequence
@@ -17,14 +18,16 @@ _CPU, _CUDA, _CUDA_MANAGED = 1, 2, 13
 _LEGACY_STREAM = 1
 
 
-def _capsule(array: Any, stream: int) -> object:
+def _capsule(array: Any, stream: int, may_copy: bool = True) -> object:
     """Exports `array`. On a GPU its library makes `stream` wait until the data is ready."""
     on_gpu = array.__dlpack_device__()[0] in (_CUDA, _CUDA_MANAGED)
     where = {"stream": stream or _LEGACY_STREAM} if on_gpu else {}
-    try:
-        return array.__dlpack__(max_version=(1, 0), **where)
-    except TypeError:  # It knows only the unversioned protocol.
-        return array.__dlpack__(**where)
+    # Older producers know fewer of these arguments.
+    versioned: dict[str, Any] = {"max_version": (1, 0)}
+    for newer in [versioned] if may_copy else [{**versioned, "copy": False}, versioned]:
+        with contextlib.suppress(TypeError):
+            return array.__dlpack__(**newer, **where)
+    return array.__dlpack__(**where)
 
 
 def view_places(network: native.Network) -> list[int] | None:
@@ -58,8 +61,12 @@ class Framework:
         return array if isinstance(array, np.ndarray) else np.asarray(array)
 
     def plain(self, array: Any, may_be_lazy: bool) -> Any:
-        """The array itself if `borrow` can take it, or else a copy."""
-        if native.from_numpy(array) is not None:
+        """The array itself if `borrow` can take it, or else a copy.
+
+        With `may_be_lazy`, its memory need not hold its values as the engines read them.
+        """
+        borrowed = native.from_numpy(array)
+        if borrowed is not None and (may_be_lazy or borrowed.is_native):
             return array
         _types.name_of(array.dtype, context="")
         return array.astype(array.dtype.newbyteorder("="), order="K")
@@ -68,6 +75,9 @@ class Framework:
         borrowed = native.from_numpy(array)
         assert borrowed is not None
         return borrowed
+
+    def borrow_to_write(self, array: Any, stream: int) -> native.Array:
+        return self.borrow(array, stream)
 
     def is_negated(self, array: Any) -> bool:
         """Whether the memory holds the negatives of the array's values."""
@@ -97,7 +107,7 @@ class Framework:
 
 
 class _DLPack(Framework):
-    """Any other library with `__dlpack__`. Results are NumPy's."""
+    """A library with `__dlpack__`. Results are NumPy's."""
 
     def adopt(self, array: Any) -> Any:
         return array
@@ -109,19 +119,33 @@ class _DLPack(Framework):
         return native.from_dlpack(_capsule(array, stream))
 
 
-def _has_tangent(tensor: Any) -> bool:
-    forward_ad = sys.modules["torch"].autograd.forward_ad
-    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+class _Unknown(_DLPack):
+    """A library of which we know nothing else, not even that it exports its own memory."""
+
+    def borrow_to_write(self, array: Any, stream: int) -> native.Array:
+        # Not every producer heeds `copy=False`. But two copies cannot be in one place.
+        first, second = (
+            native.from_dlpack(_capsule(array, stream, may_copy=False)) for _ in range(2)
+        )
+        if first.address != second.address and 0 not in first.shape:
+            raise TypeError("its __dlpack__ exports a copy, so writing to that would be lost")
+        return first
 
 
 class _Torch(_DLPack):
     is_stream_ordered = True
 
     def plain(self, array: Any, may_be_lazy: bool) -> Any:
+        from . import _torch_watchers as watchers
+
         torch = sys.modules["torch"]
-        if (array.requires_grad and torch.is_grad_enabled()) or _has_tangent(array):
+        if (array.requires_grad and torch.is_grad_enabled()) or watchers.has_tangent(array):
             raise ValueError("it requires a gradient, which this form of call does not record")
-        return array if may_be_lazy else array.resolve_conj().resolve_neg()
+        if watchers.is_tracing():
+            raise TypeError("PyTorch is tracing it, and would not see this form of call")
+        if not may_be_lazy:
+            return array.resolve_conj().resolve_neg()
+        return array if hasattr(torch, "_neg_view") else array.resolve_neg()
 
     def borrow(self, array: Any, stream: int) -> native.Array:
         torch = sys.modules["torch"]
@@ -226,7 +250,7 @@ class _Jax(_NumPyLike):
         return sys.modules["jax"].dlpack.from_dlpack(_Export(result))
 
 
-NUMPY, DLPACK, TORCH = Framework(), _DLPack(), _Torch()
+NUMPY, DLPACK, TORCH = Framework(), _Unknown(), _Torch()
 _KNOWN = (("torch", "Tensor", TORCH), ("cupy", "ndarray", _CuPy()), ("jax", "Array", _Jax()))
 
 
@@ -241,9 +265,23 @@ def framework_of(array: Any) -> Framework:
     return DLPACK if hasattr(array, "__dlpack__") else NUMPY
 
 
-def is_differentiated(array: Any) -> bool:
-    """Whether it is a tensor that autograd follows, in reverse or in forward mode."""
-    return framework_of(array) is TORCH and (array.requires_grad or _has_tangent(array))
+def stands_in_for_tensor(array: Any) -> bool:
+    """Whether it is no array, but takes over PyTorch's functions, as `torch.fx`'s proxies do."""
+    kind = type(array)
+    return (
+        kind is not np.ndarray
+        and hasattr(kind, "__torch_function__")
+        and not (hasattr(kind, "__array__") or hasattr(kind, "__dlpack__"))
+    )
+
+
+def is_followed(array: Any) -> bool:
+    """Whether it is a tensor that autograd, a transform or a tracer follows."""
+    if framework_of(array) is not TORCH:
+        return False
+    from . import _torch_watchers as watchers
+
+    return watchers.is_followed(array)
 
 
 def result_framework(operands: Iterable[Any]) -> Framework:

@@ -27,7 +27,7 @@ def remembered(function: Callable[..., T]) -> tuple[Callable[..., T], Callable[.
 
 
 def _is_column_major(spec: native.Spec) -> bool:
-    expected = 1
+    expected = 1 if spec.is_native else spec.itemsize
     for extent, stride in zip(spec.shape, spec.strides, strict=True):
         if extent > 1 and stride != expected:
             return 0 in spec.shape
@@ -47,20 +47,28 @@ def bind(
 
 @functools.lru_cache(_LARGE_ENTRIES)
 def _search(
-    equation: Equation, shapes: tuple[tuple[int, ...], ...], options: Options, torch_rules: bool
+    equation: Equation,
+    shapes: tuple[tuple[int, ...], ...],
+    options: Options,
+    torch_rules: bool,
+    out_dtype: str | None,
 ) -> native.NetworkPlan:
     """Remembered, so that new strides or another number of threads do not cost a new search."""
     assert options.dtype is not None
-    network = native.network(equation, shapes, torch_rules)
-    return native.search(network, options.dtype, options.optimize, options.memory_limit)
+    network = native.network(equation, shapes, torch_rules or options.sums_ellipsis)
+    limit = options.memory_limit
+    return native.search(network, options.dtype, options.optimize, limit, output=out_dtype)
 
 
 def make(
     equation: Equation, signature: bytes, options: Options, torch_rules: bool = False
 ) -> native.Kernel:
     """`options.dtype` has been settled."""
-    shapes = tuple(spec.shape for spec in native.read_signature(signature)[0])
-    plan = _search(equation, shapes, options, torch_rules)
+    inputs, out = native.read_signature(signature)
+    shapes = tuple(spec.shape for spec in inputs)
+    # Slices need room for a sum that a coarser output could not hold.
+    out_dtype = out.dtype if out and options.memory_limit is not None else None
+    plan = _search(equation, shapes, options, torch_rules, out_dtype)
     return bind(plan, signature, options.precision, options.order)
 
 
@@ -74,6 +82,7 @@ def run(
     kernel: native.Kernel,
     call: Call,
     alpha: Any = 1,
+    beta: Any = 0,
     slices: Sequence[range] | None = None,
     listener: Callable[[float], object] | None = None,
 ) -> Any:
@@ -83,7 +92,7 @@ def run(
     output = call.output(kernel.output)
     if call.sign < 0:
         alpha = -(alpha.item() if hasattr(alpha, "item") else alpha)  # An unsigned one would wrap.
-    kernel.run(tuple(call.inputs), output, alpha, call.beta, call.stream, slices, listener)
+    kernel.run(tuple(call.inputs), output, alpha, beta, call.stream, slices, listener)
     return call.finish()
 
 
@@ -111,6 +120,6 @@ def contract(
     torch_rules: bool = False,
 ) -> Any:
     """An einsum of any arrays, always into memory other than theirs or into `out`."""
-    dtype = call.settle(options.dtype, options.casting, beta)
+    dtype = call.settle(options.dtype, options.casting, [alpha], beta)
     kernel = recall(equation, call.inputs, call.target, Options(dtype, *options[1:]), torch_rules)
-    return run(kernel, call, alpha)
+    return run(kernel, call, alpha, beta)

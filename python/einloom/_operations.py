@@ -46,7 +46,8 @@ def reduce(
     """
     call = Call("reduce", [a], out)
     network = _network("reduce", equation, call)
-    output = call.output(native.Spec(call.settle(beta=beta), network.shape, call.device))
+    dtype = call.settle(factors=[alpha], beta=beta)
+    output = call.output(native.Spec(dtype, network.shape, call.device))
     with speaking_as("reduce"):
         term = (call.inputs[0], network.inputs[0], str(unary), alpha)
         native.reduce(term, (output, network.output, "identity", beta), str(op), call.stream)
@@ -107,7 +108,7 @@ def elementwise(
                 f"elementwise: label '{network.name(min(lost))}' of operand {index} "
                 "is not in the output"
             )
-    output = call.output(native.Spec(call.settle(), network.shape, call.device))
+    output = call.output(native.Spec(call.settle(factors=scales), network.shape, call.device))
     with speaking_as("elementwise"):
         terms = zip(call.inputs, inputs, unaries, scales, strict=True)
         result = (output, kept, "identity", 1)

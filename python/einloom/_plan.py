@@ -6,36 +6,21 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from . import _arguments, _kernels, _types
 from . import _einloom as native
-from ._arguments import Equation, Options
-from ._call import Call
-from ._einsum import Optimize, Precision
-from ._frameworks import TORCH, is_differentiated, result_framework
+from ._arguments import Options
+from ._call import Call, refuse_units
+from ._einsum import Optimize, Precision, einsum
+from ._frameworks import TORCH, is_followed, result_framework, stands_in_for_tensor
 from ._progress import Listener, listening
+from ._recipe import Recipe, from_state, to_state
 
-Shape = tuple[int, ...]
-
-# Raise it whenever `_Recipe`, or the numbering of labels or of slices, changes its meaning.
-_FORMAT = 1
 # Kernels that a plan keeps, for operands of different strides.
 _KERNELS = 8
-
-
-class _Recipe(NamedTuple):
-    """With the path and the cuts, all that it takes to make the same plan again with no search."""
-
-    equation: Equation
-    shapes: tuple[Shape, ...]
-    dtype: str
-    device: str
-    precision: str
-    memory_limit: int | None
-    torch_rules: bool
 
 
 class Plan:
@@ -51,10 +36,11 @@ class Plan:
         raise TypeError("a Plan is made by einloom.plan")
 
     def _start(
-        self, recipe: _Recipe, steps: native.NetworkPlan, specs: list[native.Spec] | None = None
+        self, recipe: Recipe, steps: native.NetworkPlan, specs: list[native.Spec] | None = None
     ) -> None:
         self._recipe = recipe
         self._steps = steps
+        self._path = tuple(map(tuple, steps.path))
         self._specs = specs
         #: The signature of the last arrays that ran. NumPy arrays that have it need no checks.
         self._repeat: bytes | None = None
@@ -73,7 +59,7 @@ class Plan:
     @property
     def path(self) -> list[tuple[int, ...]]:
         """The pairs of positions to contract, as opt_einsum lists them."""
-        return [tuple(step) for step in self._steps.path]
+        return list(self._path)
 
     @property
     def flops(self) -> float:
@@ -113,29 +99,34 @@ class Plan:
             progress: True draws a bar on standard error. A function is called with the fraction
                 done, and stops the work if it raises.
         """
-        key = native.signature(operands, out)
-        is_plain = slices is None and executor is None and comm is None and not progress
-        if is_plain and key is not None and key == self._repeat:
-            return self._kernel(key).einsum(operands, out, 1, 0)
+        is_whole = slices is None and executor is None and comm is None
+        if is_whole and not progress and operands and type(operands[0]) is np.ndarray:
+            key = native.signature(operands, out)
+            if key is not None and key == self._repeat:
+                return self._kernel(key).einsum(operands, out, 1, 0)
 
         recipe = self._recipe
         if len(operands) != len(recipe.shapes):
             raise ValueError(f"plan: it takes {len(recipe.shapes)} operands, not {len(operands)}")
         if executor is not None and comm is not None:
             raise ValueError("plan: give an executor or a communicator, not both")
+        if (
+            is_whole
+            and out is None
+            and any(is_followed(x) or stands_in_for_tensor(x) for x in operands)
+        ):
+            return self._record(operands)
         ranges = None if slices is None else _ranges(slices, self.num_slices)
         with listening(progress, "contracting") as listener:
             if executor is not None or comm is not None:
                 from . import _distribute
 
                 return _distribute.run(self, operands, out, ranges, executor, comm, listener)
-            if out is None and ranges is None and any(map(is_differentiated, operands)):
-                return self._record(operands)
             return self._run(operands, out, ranges, listener)
 
     def _check_shapes(self, shapes: Iterable[Sequence[int]]) -> None:
         for index, (shape, planned) in enumerate(zip(shapes, self._recipe.shapes, strict=True)):
-            if shape != planned:
+            if tuple(shape) != planned:
                 raise ValueError(
                     f"plan: operand {index} has shape {tuple(shape)} but the plan is for {planned}"
                 )
@@ -162,11 +153,13 @@ class Plan:
     def _record(self, operands: Sequence[Any]) -> Any:
         from . import _torch
 
-        self._check_shapes(map(np.shape, operands))
-        recipe = self._recipe
-        path = tuple(self.path)
-        options = Options(recipe.dtype, None, "safe", path, recipe.precision, recipe.memory_limit)
-        return _torch.einsum(recipe.equation, operands, options, 1)
+        r = self._recipe
+        options = Options(r.dtype, None, "safe", self._path, r.precision, r.memory_limit)
+        refuse_units("plan", operands, None)
+        if any(stands_in_for_tensor(operand) for operand in operands):
+            return _torch.hand_over_einsum(einsum, r.equation, operands, None, options, 1, 0)
+        self._check_shapes([x.shape if hasattr(x, "shape") else np.shape(x) for x in operands])
+        return _torch.einsum(r.equation, operands, options, 1)
 
     def __str__(self) -> str:
         return str(self._planned_kernel())
@@ -178,19 +171,10 @@ class Plan:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        steps = self._steps
-        return {"format": _FORMAT, "path": steps.path, "cuts": steps.cuts, **self._recipe._asdict()}
+        return to_state(self._recipe, self._steps)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.get("format") != _FORMAT:
-            raise ValueError(
-                f"plan: this pickle has format {state.get('format')!r}, "
-                f"but einloom {native.version} reads format {_FORMAT}"
-            )
-        r = _Recipe(*(state[field] for field in _Recipe._fields))
-        network = native.network(r.equation, r.shapes, r.torch_rules)
-        steps = native.rebuild(network, r.dtype, state["path"], state["cuts"], r.memory_limit)
-        self._start(r, steps)
+        self._start(*from_state(state))
 
 
 def _ranges(slices: Any, count: int) -> list[range]:
@@ -225,20 +209,28 @@ def _describe(
     operation: str, operands: Sequence[Any], dtype: str | None, device: str | None, shapes: bool
 ) -> tuple[list[native.Spec], str]:
     """A description of each array or shape, with nothing kept alive, and the type to compute in."""
-    arrays = {
-        index: operand.detach() if is_differentiated(operand) else operand
-        for index, operand in enumerate(operands)
-        if not (shapes and _is_shape(operand))
-    }
-    specs = {}
+    specs: dict[int, native.Spec] = {}
+    arrays = {}
+    for index, operand in enumerate(operands):
+        if is_followed(operand):
+            from . import _torch
+
+            specs[index] = _torch.describe(operand)
+        elif not (shapes and _is_shape(operand)):
+            arrays[index] = operand
     if arrays:
         call = Call(operation, list(arrays.values()), None, may_be_lazy=True)
         described, _ = native.read_signature(_kernels.signature_of(call.inputs, None))
-        specs = dict(zip(arrays, described, strict=True))
-        dtype = _types.settle(operation, [spec.dtype for spec in described], None, dtype, "safe")
-        if device is not None and native.Spec(dtype, (), device).device != call.device:
-            raise ValueError(f"{operation}: device is {device} but the arrays are on {call.device}")
-        device = call.device
+        specs.update(zip(arrays, described, strict=True))
+    if specs:
+        dtypes = [specs[index].dtype for index in sorted(specs)]
+        dtype = _types.settle(operation, dtypes, None, dtype, "safe")
+        found, *others = sorted({spec.device for spec in specs.values()})
+        if others:
+            raise ValueError(f"{operation}: the arrays are on both {found} and {others[0]}")
+        if device is not None and native.Spec(dtype, (), device).device != found:
+            raise ValueError(f"{operation}: device is {device} but the arrays are on {found}")
+        device = found
     dtype = dtype or "float64"
     return [
         specs.get(index) or native.Spec(dtype, operand, device or "cpu")
@@ -283,20 +275,20 @@ def plan(
         raise ValueError(f"plan: search_seconds is {search_seconds!r}, not a length of time")
     # Shapes alone on the CPU leave nothing to describe or to refuse, so kernels can wait.
     if device is None and precision == "standard" and set(map(type, operands)) == {tuple}:
-        specs, shapes, torch_rules = None, operands, False
+        specs, shapes, torch_rules = None, operands, options.sums_ellipsis
         dtype, device = options.dtype or "float64", "cpu"
     else:
         where = None if device is None else str(device)
         specs, dtype = _describe("plan", operands, options.dtype, where, shapes=True)
         shapes, device = tuple(spec.shape for spec in specs), specs[0].device
-        torch_rules = result_framework(operands) is TORCH
+        torch_rules = options.sums_ellipsis or result_framework(operands) is TORCH
     network = native.network(equation, shapes, torch_rules)
     limit = options.memory_limit
     with listening(progress, "searching") as listener:
         steps = native.search(network, dtype, options.optimize, limit, search_seconds, listener)
 
     made = Plan.__new__(Plan)
-    recipe = _Recipe(equation, shapes, dtype, device, precision, limit, torch_rules)
+    recipe = Recipe(equation, shapes, dtype, device, precision, limit, torch_rules)
     made._start(recipe, steps, specs)
     if specs:
         made._planned_kernel()
@@ -315,7 +307,6 @@ def einsum_path(
     equation, operands = _arguments.split(equation, operands)
     options = _arguments.options(None, None, "safe", optimize, "standard", None)
     specs, dtype = _describe("einsum_path", operands, None, None, shapes=False)
-    torch_rules = result_framework(operands) is TORCH
-    network = native.network(equation, [spec.shape for spec in specs], torch_rules)
+    network = native.network(equation, [spec.shape for spec in specs], may_sum_ellipsis=True)
     steps = native.search(network, dtype, options.optimize, None)
     return ["einsum_path", *map(tuple, steps.path)], str(steps)

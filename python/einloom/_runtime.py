@@ -7,6 +7,7 @@ from typing import Any
 
 from . import _arguments
 from . import _einloom as native
+from ._imports import when_imported
 
 
 def get_num_threads() -> int:
@@ -58,3 +59,13 @@ def _register_with_threadpoolctl() -> None:
 # It may be absent, or older than `register`.
 with contextlib.suppress(ImportError, AttributeError):
     _register_with_threadpoolctl()
+
+
+def _register_with_torch() -> None:
+    """An exported program names our operator, so that must exist before anyone calls us."""
+    # A PyTorch that is too old is reported by the first call on a tensor, not by its import.
+    with contextlib.suppress(Exception):
+        from . import _torch_operator  # noqa: F401
+
+
+when_imported("torch", _register_with_torch)

@@ -1,83 +1,44 @@
-"""einsum by PyTorch's rules, as calls of our operator. Imported by the first call on a tensor."""
+"""einsum by PyTorch's rules: from a call on tensors to the contractions that it stands for."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import string
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from torch.overrides import handle_torch_function
 
 from . import _einloom as native
 from . import _types
 from ._arguments import ELLIPSIS, Equation, Options, symbol
-from ._frameworks import TORCH, is_differentiated, view_places
-from ._torch_operator import REMEMBERED, Step, contract, flatten, join, split, step, unflatten
+from ._frameworks import TORCH, is_followed, view_places
+from ._torch_operator import contract, records
+from ._torch_step import (
+    REMEMBERED,
+    Shapes,
+    are_static,
+    by_pairs,
+    flatten,
+    join,
+    split,
+    stand_ins,
+    step,
+    unflatten,
+)
+from ._torch_types import result_type
 
-Shapes = tuple[tuple[int, ...], ...]
-
-
-class _Analysis(NamedTuple):
-    #: With an output and no ellipsis.
-    equation: str
-    #: As `Framework.view` takes them, if there is one operand and nothing to sum.
-    places: list[int] | None
-    #: For the summed labels, how many operands vary along each.
-    sharers: frozenset[int]
+_TORCH_GRAMMAR = frozenset(string.ascii_letters + " ,.->")
 
 
 @functools.lru_cache(REMEMBERED)
-def _analyse(equation: str, shapes: Shapes) -> _Analysis:
+def _analyse(equation: str, shapes: Shapes) -> tuple[str, list[int] | None]:
+    """The equation with an output and no ellipsis, and `view_places`."""
     network = native.network(equation, shapes, may_sum_ellipsis=True)
     terms = ["".join(map(symbol, labels)) for labels in network.inputs]
-    output = "".join(map(symbol, network.output))
-    sharers: dict[str, int] = {}
-    for term, shape in zip(terms, shapes, strict=True):
-        for label in {x for x, extent in zip(term, shape, strict=True) if extent != 1}:
-            if label not in output:
-                sharers[label] = sharers.get(label, 0) + 1
-    return _Analysis(join(terms, output), view_places(network), frozenset(sharers.values()))
-
-
-@functools.lru_cache(REMEMBERED)
-def _pairs(whole: Step, shapes: Shapes) -> list[tuple[list[int], Step]]:
-    """The positions and the contraction of each step of the path."""
-    terms, output = split(whole.equation)
-    network = native.network(whole.equation, shapes)
-    steps = []
-    plan = native.search(network, _types.name_of(whole.dtype), whole.options.optimize, None)
-    for positions in plan.path:
-        pair = [terms[position] for position in positions]
-        terms = [term for position, term in enumerate(terms) if position not in positions]
-        needed = set(output).union(*terms)
-        kept = "".join(dict.fromkeys(label for label in "".join(pair) if label in needed))
-        labels, alpha = (kept, 1) if terms else (output, whole.alpha)
-        steps.append((positions, whole.derived(join(pair, labels), alpha)))
-        terms.append(labels)
-    return steps
-
-
-def _autocast(operands: list[Any], analysis: _Analysis) -> list[Any]:
-    device = "cuda" if operands[0].is_cuda else "cpu"
-    # On the CPU, autocast reaches torch.einsum only through the matrix products inside it.
-    if not torch.is_autocast_enabled(device) or (device == "cpu" and analysis.sharers <= {1}):
-        return operands
-    low = torch.get_autocast_dtype(device)
-    return [
-        x.to(low) if x.is_floating_point() and x.dtype != torch.float64 else x for x in operands
-    ]
-
-
-def _promote(operands: Sequence[Any], analysis: _Analysis) -> Any:
-    try:
-        dtype = functools.reduce(torch.promote_types, {operand.dtype for operand in operands})
-    except RuntimeError as error:
-        raise TypeError(f"einsum: {error}; give a dtype") from None
-    # torch.sum widens integers, and torch.einsum uses it for a label that one operand has alone.
-    is_exact = not (dtype.is_floating_point or dtype.is_complex)
-    is_summed_alone = analysis.places is None if len(operands) == 1 else 1 in analysis.sharers
-    return torch.int64 if is_exact and is_summed_alone else dtype
+    return join(terms, "".join(map(symbol, network.output))), view_places(network)
 
 
 def _reversed(tensor: Any) -> Any:
@@ -95,55 +56,110 @@ def evaluate(
     optimize: str,
     path: list[int],
     memory_limit: int | None,
+    is_tensordot: bool,
+    contract: Callable[..., Any] = contract,
 ) -> Any:
-    """Its arguments are all of types that a compiled graph can hold."""
+    """Its arguments, but the last, are all of types that a compiled graph can hold."""
     shapes = tuple([operand.shape for operand in operands])
-    is_static = all(type(extent) is int for shape in shapes for extent in shape)
-    if not is_static:  # torch.compile has left extents open. The kernel will check the real ones.
-        shapes = tuple(tuple(1 if extent == 1 else 2 for extent in shape) for shape in shapes)
+    is_static = are_static(shapes)
+    if not is_static:  # A compiler has left extents open. The operator will check the real ones.
+        shapes = stand_ins(shapes)
     if isinstance(alpha, (torch.SymInt, torch.SymFloat)):  # A graph is for one value of it.
         alpha = int(alpha) if isinstance(alpha, torch.SymInt) else float(alpha)
-    analysis = _analyse(equation, shapes)
-    if analysis.places is not None and dtype_name is None and order is None and alpha == 1:
-        return TORCH.view(operands[0], analysis.places)
+    equation, places = _analyse(equation, shapes)
+    if places is not None and dtype_name is None and order is None and alpha == 1:
+        return TORCH.view(operands[0], places)
 
     if dtype_name is None:
-        operands = _autocast(operands, analysis)
-        dtype = _promote(operands, analysis)
+        dtype = result_type(equation, shapes, operands, is_tensordot)
+        # Autograd then keeps the smaller copies. Within a limit the kernel converts them in parts.
+        if dtype.itemsize < 4 and dtype.is_floating_point and memory_limit is None:
+            operands = [x.to(dtype) if x.dtype.itemsize > dtype.itemsize else x for x in operands]
+        if alpha.imag != 0:
+            dtype = torch.promote_types(dtype, torch.complex64)
     else:
         names = [_types.name_of(operand.dtype) for operand in operands]
         dtype = getattr(torch, _types.settle("einsum", names, None, dtype_name, casting))
-    equation = analysis.equation
     reverse = order == "F" or (order == "A" and all(_reversed(x).is_contiguous() for x in operands))
     if reverse:
         terms, output = split(equation)
         equation = join(terms, output[::-1])
 
     whole = step(equation, dtype, alpha, precision, unflatten(optimize, path), memory_limit)
-    records = torch.is_grad_enabled() and any(operand.requires_grad for operand in operands)
-    if len(operands) > 2 and records and is_static and memory_limit is None:
+    if len(operands) > 2 and records(operands) and is_static and memory_limit is None:
         # Pair by pair, so that the backward pass reuses the intermediates.
-        for positions, part in _pairs(whole, shapes):
-            result = contract(part, *[operands[position] for position in positions])
-            operands = [x for position, x in enumerate(operands) if position not in positions]
-            operands.append(result)
+        result = by_pairs(whole, operands, shapes, contract)
     else:
         result = contract(whole, *operands)
     return _reversed(result) if reverse else result
+
+
+def describe(tensor: Any) -> native.Spec:
+    """For planning. A tensor that is being followed may have no memory to borrow."""
+    device = str(tensor.device) if tensor.is_cuda else "cpu"
+    return native.Spec(_types.name_of(tensor.dtype), tensor.shape, device)
+
+
+# Objects that stand in for tensors.
+
+
+def hand_over(
+    ours: Callable[..., Any],
+    arguments: Sequence[Any],
+    options: dict[str, Any],
+    has_twin: bool = True,
+) -> Any:
+    """Lets `__torch_function__` take a call. With `has_twin`, PyTorch's function would do the same.
+
+    Such an object is likely to know only that one. A proxy records either, so its graph keeps ours.
+    """
+    arguments = [_from_numpy(x) if isinstance(x, np.ndarray) else x for x in arguments]
+    options = {name: value for name, value in options.items() if value is not None}
+    if has_twin and not any(isinstance(x, torch.fx.Proxy) for x in arguments):
+        return getattr(torch, ours.__name__)(*arguments, **options)
+    return handle_torch_function(ours, arguments, *arguments, **options)
+
+
+def hand_over_einsum(
+    ours: Callable[..., Any],
+    equation: Equation,
+    operands: Sequence[Any],
+    out: Any,
+    options: Options,
+    alpha: Any,
+    beta: Any,
+) -> Any:
+    text = _as_text(equation)
+    given = {**options._asdict(), "alpha": alpha, "beta": beta}
+    usual = {**Options._field_defaults, "alpha": 1, "beta": 0}
+    changed = {name: value for name, value in given.items() if value != usual[name]}
+    if options.optimize == "none":
+        changed["optimize"] = False
+    has_twin = not changed and out is None and _TORCH_GRAMMAR.issuperset(text)
+    return hand_over(ours, (text, *operands), {**changed, "out": out}, has_twin)
 
 
 # The way in. torch.compile traces these, so they call nothing native.
 
 
 def should_record(operands: Sequence[Any]) -> bool:
-    """Whether the call goes through the operator. Tensors mixed with other arrays need not."""
+    """Whether PyTorch has to see the call. Tensors mixed with other arrays may do without."""
     return all(isinstance(x, (torch.Tensor, int, float, complex)) for x in operands) or any(
-        is_differentiated(x) for x in operands if isinstance(x, torch.Tensor)
+        is_followed(x) for x in operands
     )
+
+
+def cannot_broadcast(x: Any, y: Any) -> bool:
+    """Whether two extents are known to clash. Open ones are left to the operator."""
+    if torch.compiler.is_compiling() or not are_static([(x, y)]):
+        return False
+    return bool(x != y and x != 1 and y != 1)
 
 
 def _from_numpy(array: Any) -> Any:
     """A copy. `torch.from_numpy` alone refuses the other byte order and the types of ml_dtypes."""
+    if torch.compiler.is_dynamo_compiling():  # It has made a tensor of the array already.
+        return torch.as_tensor(array)
     name = _types.name_of(array.dtype)
     copy = array.astype(array.dtype.newbyteorder("="))
     bits = copy.view(f"i{copy.itemsize}") if name in _types.SMALL_FLOATS else copy
@@ -176,7 +192,13 @@ def _as_text(equation: Equation) -> str:
     return ",".join(terms[:-1]) if output is None else join(terms[:-1], terms[-1])
 
 
-def einsum(equation: Equation, operands: Sequence[Any], options: Options, alpha: Any) -> Any:
+def einsum(
+    equation: Equation,
+    operands: Sequence[Any],
+    options: Options,
+    alpha: Any,
+    is_tensordot: bool = False,
+) -> Any:
     tensors = _as_tensors(operands)
     if hasattr(alpha, "item") and not isinstance(alpha, torch.Tensor):
         alpha = alpha.item()
@@ -189,4 +211,5 @@ def einsum(equation: Equation, operands: Sequence[Any], options: Options, alpha:
         run = _torch_compile.evaluate
     dtype, order, casting, optimize, precision, limit = options
     text = _as_text(equation)
-    return run(text, tensors, dtype, order, casting, alpha, precision, *flatten(optimize), limit)
+    choices = (precision, *flatten(optimize), limit, is_tensordot)
+    return run(text, tensors, dtype, order, casting, alpha, *choices)

@@ -1,92 +1,56 @@
-"""The operator `einloom::contract`, with its derivatives.
+"""Runs a contraction of tensors by the route that its watchers need, and differentiates it.
 
-Its equation has an output and no ellipsis. The gradient of a contraction is another contraction,
-so derivatives of every order follow.
+This also defines the operator `einloom::contract`. Exported programs hold its schema, so that must
+not change.
 """
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from . import _einloom as native
-from . import _kernels, _types
-from ._arguments import Options, Path, symbol
+from . import _kernels
+from . import _torch_watchers as watchers
 from ._call import CPU_STREAM, Call
-
-REMEMBERED = 1024
-# A schema has no lists of lists, so a path is flat, with this after each step.
-_END_OF_STEP = -1
-_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
-
-
-def join(terms: Sequence[str], output: str) -> str:
-    return f"{','.join(terms)}->{output}"
+from ._imports import when_imported
+from ._torch_lowering import count_flops, lowered
+from ._torch_step import Step, are_static, batched, derivative, from_arguments, is_one, split
+from ._torch_watchers import Route
 
 
-def split(equation: str) -> tuple[list[str], str]:
-    inputs, output = equation.split("->")
-    return inputs.split(","), output
+def contract(what: Step, *operands: Any) -> Any:
+    route = watchers.route(operands)
+    # The dispatcher, and a Function that transforms can take, cost more than a small contraction.
+    if route is Route.KERNEL:
+        if records(operands):
+            return _Direct.apply(what, *operands)
+        return _compute(what, operands)
+    if route is Route.FUNCTION:
+        return _Transformable.apply(what, *operands)
+    return _dispatch(what, operands) if route is Route.OPERATOR else lowered(what, operands)
 
 
-def flatten(optimize: str | Path) -> tuple[str, list[int]]:
-    if isinstance(optimize, str):
-        return optimize, []
-    return "path", [position for step in optimize for position in (*step, _END_OF_STEP)]
+def contract_in_graph(what: Step, *operands: Any) -> Any:
+    """For a graph that is run as it stands. It may be in forward mode with no sign of that."""
+    is_unseen = watchers.route(operands) is Route.KERNEL
+    return _dispatch(what, operands) if is_unseen else contract(what, *operands)
 
 
-def unflatten(optimize: str, path: Sequence[int]) -> str | Path:
-    if optimize != "path":
-        return optimize
-    ends = [i for i, position in enumerate(path) if position == _END_OF_STEP]
-    return tuple(tuple(path[a + 1 : b]) for a, b in zip([-1, *ends], ends, strict=False))
+def records(operands: Sequence[Any]) -> bool:
+    """Whether reverse-mode autograd records a call on these."""
+    return (
+        any(operand.requires_grad for operand in operands)
+        and torch.is_grad_enabled()
+        and not torch.is_inference_mode_enabled()
+    )
 
 
-# Compared by identity, which is quick. Not a tuple, which PyTorch's transforms would take apart.
-@dataclass(frozen=True, eq=False)
-class Step:
-    """Everything about a contraction but its operands. Get one from `step`."""
-
-    equation: str
-    dtype: Any
-    alpha: complex
-    options: Options
-
-    def arguments(self, operands: Sequence[Any]) -> tuple[Any, ...]:
-        """In the order of the operator's schema."""
-        o = self.options
-        choices = (o.precision, *flatten(o.optimize), o.memory_limit)
-        return self.equation, operands, self.dtype, self.alpha, *choices
-
-    def derived(self, equation: str, alpha: complex) -> Step:
-        """Another contraction with the same choices, less any path."""
-        o = self.options
-        optimize = o.optimize if isinstance(o.optimize, str) else "auto"
-        return step(equation, self.dtype, alpha, o.precision, optimize, o.memory_limit)
-
-
-@functools.lru_cache(REMEMBERED)
-def step(
-    equation: str,
-    dtype: Any,
-    alpha: complex,
-    precision: str,
-    optimize: str | Path,
-    memory_limit: int | None,
-) -> Step:
-    options = Options(_types.name_of(dtype), None, "unsafe", optimize, precision, memory_limit)
-    return Step(equation, dtype, alpha, options)
-
-
-def _from_arguments(equation: str, _: Any, dtype: Any, alpha: complex, *choices: Any) -> Step:
-    precision, optimize, path, memory_limit = choices
-    return step(equation, dtype, alpha, precision, unflatten(optimize, path), memory_limit)
+def _dispatch(what: Step, operands: Sequence[Any]) -> Any:
+    return torch.ops.einloom.contract.default(*what.arguments(list(operands)))
 
 
 def _borrow_simply(operands: Sequence[Any], dtype: Any) -> tuple[native.Array, ...] | None:
@@ -115,85 +79,42 @@ def _compute(what: Step, operands: Sequence[Any]) -> Any:
     return from_dlpack(result.to_dlpack())
 
 
-def contract(what: Step, *operands: Any) -> Any:
-    """Runs a step in whichever way autograd, transforms and tracers need to see it."""
-    # The dispatcher and the general autograd function cost far more than a small contraction.
-    is_unobserved = (
-        all(type(operand) in _PLAIN_TYPES and not operand.is_meta for operand in operands)
-        and forward_ad._current_level < 0
-        and not torch._C._are_functorch_transforms_active()
-        and not torch._C._len_torch_dispatch_stack()
-        and not torch.jit.is_tracing()
-    )
-    if not is_unobserved:
-        return _Transformable.apply(what, *operands)
-    if torch.is_grad_enabled() and any(operand.requires_grad for operand in operands):
-        return _Eager.apply(what, *operands)
-    return _compute(what, operands)
+# Reverse mode.
 
 
-class _Derivative(NamedTuple):
-    """The gradient for one operand, which is contracted from the result's and the others."""
-
-    step: Step
-    #: Inserts the axes that the contraction lacks, along which the gradient is constant.
-    missing: tuple[slice | None, ...]
-    #: The pairs of axes that have one label.
-    diagonals: list[tuple[int, int]]
-
-
-@functools.lru_cache(REMEMBERED)
-def _derivative(what: Step, operand: int, is_broadcast: tuple[bool, ...]) -> _Derivative:
-    terms, output = split(what.equation)
-    term = terms.pop(operand)
-    elsewhere = set(output).union(*terms)
-    first = [term.index(label) for label in term]
-    kept = [
-        axis
-        for axis, label in enumerate(term)
-        if label in elsewhere and first[axis] == axis and not is_broadcast[axis]
-    ]
-    equation = join([output, *terms], "".join(term[axis] for axis in kept))
-    return _Derivative(
-        what.derived(equation, what.alpha.conjugate()),
-        tuple(slice(None) if axis in kept else None for axis in range(len(term))),
-        [(axis, other) for axis, other in enumerate(first) if axis != other],
+def _save(ctx: Any, what: Step, operands: Sequence[Any]) -> None:
+    """An operand's values are needed only for the gradients of the others."""
+    needs = ctx.needs_input_grad[1:]
+    count = sum(needs)
+    ctx.what = what
+    ctx.likes = [(operand.shape, operand.dtype) for operand in operands]
+    ctx.save_for_backward(
+        *[x if count > is_needed else None for x, is_needed in zip(operands, needs, strict=True)]
     )
 
 
-def _gradient(what: Step, saved: Sequence[Any], index: int, gradient: Any) -> Any:
-    shape, dtype = saved[index].shape, saved[index].dtype
-    derivative = _derivative(what, index, tuple([bool(extent == 1) for extent in shape]))
-    others = [x.conj() if x.is_complex() else x for i, x in enumerate(saved) if i != index]
-    result = contract(derivative.step, gradient, *others)
+def _gradient(ctx: Any, saved: Sequence[Any], index: int, gradient: Any) -> Any:
+    shape, dtype = ctx.likes[index]
+    step, missing, diagonals = derivative(ctx.what, index, tuple([is_one(n) for n in shape]))
+    others = [watchers.without_wrapping(x) for i, x in enumerate(saved) if i != index]
+    result = contract(step, gradient, *[x.conj() if x.is_complex() else x for x in others])
     if result.dtype is not dtype:
-        result = (result if dtype.is_complex else result.real).to(dtype)
-    if result.shape != shape:
-        result = result[derivative.missing].expand(shape)
+        result = (result.real if result.is_complex() and not dtype.is_complex else result).to(dtype)
+    if not are_static([shape, result.shape]) or result.shape != shape:
+        for axis in missing:
+            result = result.unsqueeze(axis)
+        result = result.expand(shape)
 
     def along(axis: int) -> Any:
         positions = torch.arange(shape[axis], device=result.device)
         return positions[(slice(None), *[None] * (len(shape) - 1 - axis))]
 
-    for axis, other in derivative.diagonals:
-        result = torch.where(along(axis) == along(other), result, 0)
+    for axis, other in diagonals:
+        result = torch.where(along(axis) == along(other), result, result.new_zeros(()))
     return result
 
 
-def _gradients(ctx: Any, gradient: Any, are_needed: Sequence[bool]) -> list[Any]:
-    saved = ctx.saved_tensors
-    return [
-        _gradient(ctx.what, saved, index, gradient) if is_needed else None
-        for index, is_needed in enumerate(are_needed)
-    ]
-
-
-def _save(ctx: Any, what: Step, operands: Sequence[Any]) -> None:
-    ctx.what = what
-    ctx.save_for_backward(*operands)
-
-
-class _Eager(torch.autograd.Function):  # type: ignore[misc]
+class _Direct(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, what: Step, *operands: Any) -> Any:
         _save(ctx, what, operands)
@@ -201,62 +122,80 @@ class _Eager(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-        return None, *_gradients(ctx, gradient, ctx.needs_input_grad[1:])
+        saved = ctx.saved_tensors
+        return None, *[
+            _gradient(ctx, saved, index, gradient) if is_needed else None
+            for index, is_needed in enumerate(ctx.needs_input_grad[1:])
+        ]
 
 
-class _Transformable(_Eager):
-    """For `torch.func` and forward mode, which an operator's own autograd formula cannot serve."""
+class _Dispatched(_Direct):
+    """The operator's own autograd."""
 
-    generate_vmap_rule = True
+    @staticmethod
+    def forward(ctx: Any, what: Step, *operands: Any) -> Any:
+        _save(ctx, what, operands)
+        return _dispatch(what, operands)  # Gradients are off in here, so this goes on down.
+
+
+class _Transformable(_Direct):
+    """`torch.func` takes its transforms off one by one, and calls `forward` on what is left."""
 
     @staticmethod
     def forward(what: Step, *operands: Any) -> Any:  # type: ignore[override]
-        return torch.ops.einloom.contract(*what.arguments(operands))
+        return contract(what, *operands)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         _save(ctx, inputs[0], inputs[1:])
-        ctx.save_for_forward(*inputs[1:])
 
     @staticmethod
-    def jvp(ctx: Any, _: None, *tangents: Any) -> Any:
-        saved = ctx.saved_tensors
-        terms = [
-            contract(ctx.what, *saved[:index], tangent, *saved[index + 1 :])
-            for index, tangent in enumerate(tangents)
-            if tangent is not None
-        ]
-        return functools.reduce(torch.add, terms)
+    def vmap(_: Any, axes: Sequence[int | None], what: Step, *operands: Any) -> tuple[Any, int]:
+        return contract(batched(what, axes[1:]), *operands), 0
 
 
-def _fake(equation: str, operands: Sequence[Any], dtype: Any, *_: Any) -> Any:
+# The operator's kernels. Each takes the arguments of its schema: the second is the operands.
+
+
+def _autograd_kernel(*arguments: Any) -> Any:
+    what, operands = from_arguments(*arguments), arguments[1]
+    beneath = watchers.beneath_autograd(operands)
+    if beneath is None:
+        return lowered(what, operands)
+    if records(operands):
+        return _Dispatched.apply(what, *operands)
+    with beneath():
+        return _dispatch(what, operands)
+
+
+def _vmap_kernel(_: Any, axes: Sequence[Any], *arguments: Any) -> tuple[Any, int]:
+    return _dispatch(batched(from_arguments(*arguments), axes[1]), arguments[1]), 0
+
+
+def _batched_gradient_kernel(*arguments: Any) -> Any:
+    """`is_grads_batched` has an older vmap, which knows the parts of einsum but not the whole."""
+    return lowered(
+        from_arguments(*arguments), arguments[1], torch.ops.aten.einsum.default.decompose
+    )
+
+
+def _fake_kernel(equation: str, operands: Sequence[Any], dtype: Any, *_: Any) -> Any:
     terms, output = split(equation)
     extents: dict[str, Any] = {}
     for term, operand in zip(terms, operands, strict=True):
         for label, extent in zip(term, operand.shape, strict=True):
-            if extents.get(label, 1) == 1:
+            if is_one(known := extents.setdefault(label, extent)):
                 extents[label] = extent
+            elif not is_one(extent):
+                # An extent that depends on the data cannot be compared, only required to be equal.
+                watchers.require(known == extent, "einsum: the extents of a label do not match")
     return operands[0].new_empty([extents[label] for label in output], dtype=dtype)
 
 
-def _batched(
-    _: Any, axes: Sequence[Any], equation: str, operands: Sequence[Any], *rest: Any
-) -> tuple[Any, int]:
-    """The batch is one more label."""
-    terms, output = split(equation)
-    batch = next(x for x in map(symbol, range(len(equation))) if x not in equation)
-    terms = [
-        term if axis is None else term[:axis] + batch + term[axis:]
-        for term, axis in zip(terms, axes[1], strict=True)
-    ]
-    return torch.ops.einloom.contract(join(terms, batch + output), operands, *rest), 0
+def _register_flops() -> None:
+    from torch.utils.flop_counter import register_flop_formula
 
-
-def _backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-    _, are_needed, *rest = ctx.needs_input_grad
-    # An empty list, such as the path, counts as a list of tensors.
-    nothing: list[Any] = [[] if isinstance(each, list) else None for each in rest]
-    return None, _gradients(ctx, gradient, are_needed), *nothing
+    register_flop_formula(torch.ops.einloom.contract)(count_flops)
 
 
 def _register() -> Any:
@@ -267,21 +206,17 @@ def _register() -> Any:
     )
     library.impl(
         "contract",
-        lambda *arguments: _compute(_from_arguments(*arguments), arguments[1]),
+        lambda *arguments: _compute(from_arguments(*arguments), arguments[1]),
         "CompositeExplicitAutograd",
     )
+    library.impl("contract", _autograd_kernel, "Autograd")
+    library.impl("contract", _batched_gradient_kernel, "Batched")
     # The kernel reads lazily conjugated and negated tensors as they are, so they need no copy.
     for key in ("Conjugate", "Negative"):
         library.impl("contract", torch.library.fallthrough_kernel, key)
-    name = "einloom::contract"
-    torch.library.register_fake(name, _fake, lib=library)
-    torch.library.register_vmap(name, _batched, lib=library)
-    torch.library.register_autograd(
-        name,
-        _backward,
-        setup_context=lambda ctx, inputs, output: _save(ctx, _from_arguments(*inputs), inputs[1]),
-        lib=library,
-    )
+    torch.library.register_fake("einloom::contract", _fake_kernel, lib=library)
+    torch.library.register_vmap("einloom::contract", _vmap_kernel, lib=library)
+    when_imported("torch.utils.flop_counter", _register_flops)
     return library
 
 

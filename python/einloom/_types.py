@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from . import _einloom as native
+from . import _units
 
 SMALL_FLOATS = ("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
-_CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 
 
 def name_of(dtype: Any, context: str = "einsum: ") -> str:
@@ -49,13 +49,35 @@ def _require_cast(operation: str, what: str, source: str, target: str, casting: 
         )
 
 
+def has_imaginary_part(what: str, scalar: Any) -> bool:
+    """Refuses a quantity. Anything else that is no number is left for the kernel to refuse."""
+    if type(scalar) in (int, float):
+        return False
+    _units.refuse(what, scalar)
+    try:
+        return complex(scalar).imag != 0
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        return False
+
+
 def settle(
-    operation: str, inputs: Sequence[str], out: str | None, dtype: str | None, casting: str
+    operation: str,
+    inputs: Sequence[str],
+    out: str | None,
+    dtype: str | None,
+    casting: str,
+    is_scaled_by_complex: bool = False,
 ) -> str:
-    """The type to compute in. As in NumPy, `out` takes part in promotion."""
-    if casting not in _CASTINGS:
-        raise ValueError(f"{operation}: casting is {casting!r}, not one of {', '.join(_CASTINGS)}")
-    dtype = dtype or native.promote([*inputs, out] if out else inputs)
+    """The type to compute in. As in NumPy, `out` takes part in promotion.
+
+    A complex scalar makes the type complex as it would in NumPy's arithmetic, unless `out` or
+    `dtype` has fixed it. The kernel then refuses the scalar.
+    """
+    if dtype is None:
+        dtype = native.promote([*inputs, out] if out else inputs)
+        if is_scaled_by_complex and out is None:
+            is_whole = native.kinds[dtype] < native.kinds["float32"]
+            dtype = "complex128" if is_whole else native.promote((dtype, "complex64"))
     for index, source in enumerate(inputs):
         if source != dtype:
             _require_cast(operation, f"operand {index}", source, dtype, casting)

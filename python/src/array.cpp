@@ -71,7 +71,7 @@ std::optional<Array> consume(nb::handle capsule, bool conjugate) {
   Tensor tensor;
   if (!nb::try_cast(capsule, tensor, false)) return std::nullopt;
   Layout layout(tensor.shape_ptr(), tensor.stride_ptr(), tensor.ndim());
-  Array array{{from_dlpack_type(tensor.dtype()), std::move(layout)}};
+  Array array{{{from_dlpack_type(tensor.dtype()), std::move(layout)}}};
   array.op = conjugate ? Op::conj : Op::identity;
   array.device = from_dlpack_device(tensor.device_type(), tensor.device_id());
   array.data = const_cast<void*>(tensor.data());
@@ -98,7 +98,8 @@ std::optional<Array> from_numpy(nb::handle object) {
   if (!found) return std::nullopt;
   Strides strides;
   for (int axis = 0; axis < found->rank; ++axis) strides.push_back(found->stride(axis));
-  Array array{{found->dtype, Layout(Shape(found->shape, found->shape + found->rank), strides)}};
+  const Shape shape(found->shape, found->shape + found->rank);
+  Array array{{{found->dtype, Layout(shape, strides)}, found->encoding}};
   array.device = Device::cpu();
   array.data = found->data;
   array.is_writable = found->is_writable;
@@ -107,7 +108,7 @@ std::optional<Array> from_numpy(nb::handle object) {
 }
 
 /// `spec` has a dense layout.
-Array rent(const EinsumOperand& spec, const Stream& stream) {
+Array rent(const Spec& spec, const Stream& stream) {
   const auto count = static_cast<std::size_t>(std::max<std::int64_t>(spec.layout.size(), 1));
   detail::StoragePtr lease =
       detail::rent_bytes(*spec.device, detail::saturating_mul(count, size_of(spec.dtype)), stream);
@@ -163,26 +164,28 @@ void bind_arrays(nb::module_& module) {
         self.synchronize();
       });
 
-  nb::class_<EinsumOperand>(module, "Spec")
+  nb::class_<Spec>(module, "Spec")
       .def(
           "__init__",
-          [](EinsumOperand* self, std::string_view dtype, nb::handle shape,
-             std::string_view device) {
-            EinsumOperand spec(to_dtype(dtype), Layout(to_shape(shape)));
+          [](Spec* self, std::string_view dtype, nb::handle shape, std::string_view device) {
+            Spec spec{{to_dtype(dtype), Layout(to_shape(shape))}};
             spec.device = detail::parse_device(device, "plan");
-            new (self) EinsumOperand(std::move(spec));
+            new (self) Spec(std::move(spec));
           },
           "dtype"_a, "shape"_a, "device"_a)
-      .def_prop_ro("dtype", [](const EinsumOperand& self) { return name_of(self.dtype); })
-      .def_prop_ro("itemsize", [](const EinsumOperand& self) { return size_of(self.dtype); })
-      .def_prop_ro("shape", [](const EinsumOperand& self) { return to_tuple(self.layout.shape()); })
-      .def_prop_ro("strides",
-                   [](const EinsumOperand& self) { return to_tuple(self.layout.strides()); })
-      .def_prop_ro("device", [](const EinsumOperand& self) { return to_string(*self.device); })
-      .def_prop_ro("conjugate", [](const EinsumOperand& self) { return self.op == Op::conj; });
+      .def_prop_ro("dtype", [](const Spec& self) { return name_of(self.dtype); })
+      .def_prop_ro("itemsize", [](const Spec& self) { return size_of(self.dtype); })
+      .def_prop_ro("shape", [](const Spec& self) { return to_tuple(self.layout.shape()); })
+      .def_prop_ro("strides", [](const Spec& self) { return to_tuple(self.layout.strides()); })
+      .def_prop_ro("device", [](const Spec& self) { return to_string(*self.device); })
+      .def_prop_ro("conjugate", [](const Spec& self) { return self.op == Op::conj; })
+      .def_prop_ro("is_native",
+                   [](const Spec& self) { return self.encoding == detail::Encoding::native; });
 
-  nb::class_<Array, EinsumOperand>(module, "Array")
+  nb::class_<Array, Spec>(module, "Array")
       .def_ro("writable", &Array::is_writable)
+      .def_prop_ro("address",
+                   [](const Array& self) { return reinterpret_cast<std::uintptr_t>(self.data); })
       .def("to_dlpack", to_dlpack, nb::rv_policy::reference);
   module.def("from_numpy", from_numpy);
   module.def("from_dlpack", from_dlpack, "capsule"_a, "conjugate"_a = false);

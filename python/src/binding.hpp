@@ -15,6 +15,8 @@
 #include <einloom/layout.hpp>
 #include <einloom/scalar.hpp>
 
+#include "ops/encoding.hpp"
+
 namespace einloom::python {
 
 namespace nb = nanobind;
@@ -39,24 +41,26 @@ Scalar to_scalar(nb::handle number, std::string_view what);
 
 // numpy.cpp
 
-/// A NumPy array that can be read where it is. It is valid for as long as the array is unchanged.
+/// A NumPy array. It is valid for as long as the array is unchanged.
 struct Ndarray {
   void* data = nullptr;
   DType dtype{};
   int rank = 0;
   const std::intptr_t* shape = nullptr;
   const std::intptr_t* byte_strides = nullptr;
-  int log2_element_size = 0;
+  int log2_stride_unit = 0;
   bool is_writable = false;
+  detail::Encoding encoding{};
 
   std::int64_t stride(int axis) const {
-    return shape[axis] > 1 ? byte_strides[axis] >> log2_element_size : 0;
+    return shape[axis] > 1 ? byte_strides[axis] >> log2_stride_unit : 0;
   }
 };
 
-/// Empty for anything else, and for an array that is of an unknown type, byte-swapped, misaligned,
-/// or strided by a fraction of an element.
+/// Empty for anything else, and for an array of an unknown type.
 std::optional<Ndarray> inspect_ndarray(nb::handle object);
+/// Whether it is an `ndarray` itself. A subclass may mean more than its numbers.
+bool is_plain_ndarray(nb::handle object);
 /// With a dense layout, uninitialised. A large one is from the pool.
 nb::object new_ndarray(DType dtype, const Layout& layout);
 /// As NumPy returns results: a scalar in place of an array of rank 0.
@@ -65,8 +69,13 @@ void bind_numpy(nb::module_& module);
 
 // array.cpp
 
+/// All of an array but its address.
+struct Spec : EinsumOperand {
+  detail::Encoding encoding = detail::Encoding::native;
+};
+
 /// Anybody's memory, kept alive.
-struct Array : EinsumOperand {
+struct Array : Spec {
   void* data = nullptr;  ///< the element at index zero
   bool is_writable = false;
   std::shared_ptr<const void> owner;

@@ -9,6 +9,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -47,34 +48,37 @@ struct Heading {
   std::uint8_t rank;
   bool is_conjugate;
   std::uint8_t device_type;
-  std::uint16_t is_output;
+  bool is_output;
+  detail::Encoding encoding;
   std::uint16_t device_index;
 };
 
 bool append_signature(std::vector<std::int64_t>& words, nb::handle object, bool is_output) {
-  const auto heading = [&](DType dtype, std::size_t rank, Op op, Device device) {
+  const auto heading = [&](DType dtype, std::size_t rank, Op op, Device device,
+                           detail::Encoding encoding) {
     words.push_back(std::bit_cast<std::int64_t>(
         Heading{static_cast<std::uint8_t>(dtype), static_cast<std::uint8_t>(rank), op == Op::conj,
-                static_cast<std::uint8_t>(device.type), is_output,
+                static_cast<std::uint8_t>(device.type), is_output, encoding,
                 static_cast<std::uint16_t>(device.index)}));
   };
   if (const std::optional<Ndarray> array = inspect_ndarray(object)) {
-    heading(array->dtype, array->rank, Op::identity, Device::cpu());
+    if (!is_plain_ndarray(object)) return false;
+    heading(array->dtype, array->rank, Op::identity, Device::cpu(), array->encoding);
     for (int axis = 0; axis < array->rank; ++axis) words.push_back(array->shape[axis]);
     for (int axis = 0; axis < array->rank; ++axis) words.push_back(array->stride(axis));
     return true;
   }
-  if (!nb::isinstance<EinsumOperand>(object)) return false;
-  const auto& spec = nb::cast<const EinsumOperand&>(object);
-  heading(spec.dtype, spec.layout.rank(), spec.op, *spec.device);
+  if (!nb::isinstance<Spec>(object)) return false;
+  const auto& spec = nb::cast<const Spec&>(object);
+  heading(spec.dtype, spec.layout.rank(), spec.op, *spec.device, spec.encoding);
   for (const std::int64_t extent : spec.layout.shape()) words.push_back(extent);
   for (const std::int64_t stride : spec.layout.strides()) words.push_back(stride);
   return true;
 }
 
 std::optional<nb::bytes> signature(const nb::tuple& operands, nb::handle out) {
-  static thread_local std::vector<std::int64_t> buffer;
-  std::vector<std::int64_t>& words = buffer;
+  detail::check_operand_count(operands.size());
+  static std::vector<std::int64_t> words;  // the GIL guards it
   words.assign(1, get_num_threads());
   for (const nb::handle operand : operands) {
     if (!append_signature(words, operand, false)) return std::nullopt;
@@ -83,20 +87,20 @@ std::optional<nb::bytes> signature(const nb::tuple& operands, nb::handle out) {
   return nb::bytes(words.data(), words.size() * sizeof(std::int64_t));
 }
 
-std::pair<std::vector<EinsumOperand>, std::optional<EinsumOperand>> read_signature(
-    const nb::bytes& bytes) {
+std::pair<std::vector<Spec>, std::optional<Spec>> read_signature(const nb::bytes& bytes) {
   std::vector<std::int64_t> words(bytes.size() / sizeof(std::int64_t));
   std::memcpy(words.data(), bytes.data(), words.size() * sizeof(std::int64_t));
-  std::vector<EinsumOperand> inputs;
-  std::optional<EinsumOperand> output;
+  std::vector<Spec> inputs;
+  std::optional<Spec> output;
   for (std::size_t at = 1; at < words.size();) {
     const auto heading = std::bit_cast<Heading>(words[at++]);
     const std::int64_t* extents = words.data() + at;
-    EinsumOperand spec(DType{heading.dtype}, Layout(extents, extents + heading.rank, heading.rank),
-                       heading.is_conjugate ? Op::conj : Op::identity);
+    Spec spec{{DType{heading.dtype}, Layout(extents, extents + heading.rank, heading.rank),
+               heading.is_conjugate ? Op::conj : Op::identity},
+              heading.encoding};
     spec.device = Device{DeviceType{heading.device_type}, heading.device_index};
     at += std::size_t{2} * heading.rank;
-    if (heading.is_output != 0) {
+    if (heading.is_output) {
       output = std::move(spec);
     } else {
       inputs.push_back(std::move(spec));
@@ -130,10 +134,10 @@ struct SharedPlan {
   std::shared_ptr<const NetworkPlan> plan;
 };
 
-/// `optimize` is the name of a search, or a path.
+/// `optimize` is the name of a search, or a path. `output` is the type of `out`, if that is known.
 SharedPlan search(const Network& network, std::string_view dtype, nb::handle optimize,
                   std::optional<std::size_t> memory_limit, std::optional<double> seconds,
-                  nb::handle listener) {
+                  nb::handle listener, std::optional<std::string_view> output) {
   PathOptions options{.memory_limit = memory_limit, .search_seconds = seconds};
   if (!PyUnicode_Check(optimize.ptr())) {
     options.path = nb::cast<Path>(optimize);
@@ -145,7 +149,8 @@ SharedPlan search(const Network& network, std::string_view dtype, nb::handle opt
   const Unlocked unlocked;
   options.progress = unlocked.progress(listener);
   return SharedPlan(detail::plan_network(network, to_dtype(dtype), options,
-                                         detail::search_threads(get_num_threads())));
+                                         detail::search_threads(get_num_threads()), {},
+                                         to_dtype(output.value_or(dtype))));
 }
 
 SharedPlan rebuild(const Network& network, std::string_view dtype, const Path& path,
@@ -156,29 +161,40 @@ SharedPlan rebuild(const Network& network, std::string_view dtype, const Path& p
 }
 
 /// A new result, in order C, F or K.
-EinsumOperand result_spec(const SharedPlan& self, const std::vector<EinsumOperand>& inputs,
-                          char order) {
+Spec result_spec(const SharedPlan& self, const std::vector<Spec>& inputs, char order) {
   const NetworkPlan& plan = *self.plan;
-  EinsumOperand result(plan.dtype, Layout(plan.network.output_shape()));
+  Spec result{{plan.dtype, Layout(plan.network.output_shape())}};
   result.device = inputs.at(0).device;
   if (order == 'F') result.layout = Layout::column_major(result.layout.shape());
   if (order == 'K') {
     std::vector<Layout> layouts;
     layouts.reserve(inputs.size());
-    for (const EinsumOperand& input : inputs) layouts.push_back(input.layout);
+    for (const Spec& input : inputs) layouts.push_back(input.layout);
     result.layout = detail::best_output_layout(plan, layouts);
   }
   return result;
 }
 
+std::vector<detail::Conversion> conversions_of(DType dtype, const std::vector<Spec>& inputs,
+                                               const Spec& output) {
+  std::vector<detail::Conversion> all;
+  all.reserve(inputs.size() + 1);
+  for (const Spec& input : inputs)
+    all.push_back(detail::input_conversion(dtype, input.dtype, input.encoding));
+  all.push_back(detail::output_conversion(dtype, output.dtype, output.encoding));
+  if (std::ranges::none_of(all, &detail::Conversion::is_needed)) all.clear();
+  return all;
+}
+
 /// Runs operands that have the signature that it was made for, which it does not check.
 class Kernel {
  public:
-  Kernel(const SharedPlan& plan, std::vector<EinsumOperand> inputs, const EinsumOperand& output,
+  Kernel(const SharedPlan& plan, const std::vector<Spec>& inputs, const Spec& output,
          std::string_view precision)
-      : executable_(plan.plan, std::move(inputs), output,
+      : executable_(plan.plan, {inputs.begin(), inputs.end()}, output,
                     detail::settings_for("einsum", {}, output.device),
-                    detail::parse_name<Precision>(precision, "einsum")),
+                    detail::parse_name<Precision>(precision, "einsum"), {},
+                    conversions_of(plan.plan->dtype, inputs, output)),
         is_brief_(executable_.estimated_seconds() < shortest_unlocked_seconds) {}
 
   const detail::EinsumExecutable& executable() const { return executable_; }
@@ -245,6 +261,7 @@ class Kernel {
 void bind_einsum(nb::module_& module) {
   module.def("signature", signature, "operands"_a, "out"_a.none());
   module.def("read_signature", read_signature);
+  module.def("check_operand_count", detail::check_operand_count);
 
   nb::class_<Network>(module, "Network")
       .def_ro("inputs", &Network::inputs)
@@ -269,14 +286,13 @@ void bind_einsum(nb::module_& module) {
       .def("result_spec", result_spec)
       .def("__str__", [](const SharedPlan& self) { return detail::to_string(*self.plan); });
   module.def("search", search, "network"_a, "dtype"_a, "optimize"_a, "memory_limit"_a.none(),
-             "seconds"_a = nb::none(), "listener"_a = nb::none());
+             "seconds"_a = nb::none(), "listener"_a = nb::none(), "output"_a = nb::none());
   module.def("rebuild", rebuild, "network"_a, "dtype"_a, "path"_a, "cuts"_a,
              "memory_limit"_a.none());
 
   nb::class_<Kernel>(module, "Kernel")
-      .def(nb::init<const SharedPlan&, std::vector<EinsumOperand>, const EinsumOperand&,
-                    std::string_view>())
-      .def_prop_ro("output", [](const Kernel& self) { return self.executable().output(); })
+      .def(nb::init<const SharedPlan&, const std::vector<Spec>&, const Spec&, std::string_view>())
+      .def_prop_ro("output", [](const Kernel& self) { return Spec{self.executable().output()}; })
       .def_prop_ro("peak_bytes", [](const Kernel& self) { return self.executable().peak_bytes(); })
       .def("require_memory_with_output",
            [](const Kernel& self) { self.executable().require_memory_with_output(); })

@@ -37,8 +37,10 @@ class Unlocked {
   /// Runs signal handlers, then tells `listener`, which may be None. What either raises ends the
   /// job. For this thread only.
   Progress progress(nb::handle listener) const {
-    return [thread = thread_, listener](double fraction) {
-      lock(thread);
+    return [this, listener](double fraction) {
+      // Another thread may keep us waiting for the GIL, and our workers with us.
+      if (listener.is_none() && ++reports_ % reports_per_signal_check != 0) return;
+      lock(thread_);
       const struct Unlock {
         ~Unlock() { PyEval_SaveThread(); }
       } unlock;
@@ -50,6 +52,9 @@ class Unlocked {
   }
 
  private:
+  /// Reports come twenty times a second.
+  static constexpr unsigned reports_per_signal_check = 3;
+
   static bool restore(PyThreadState* thread) {
     PyEval_RestoreThread(thread);
     return true;
@@ -57,6 +62,7 @@ class Unlocked {
   static void lock(PyThreadState* thread) { surviving_exit(restore, thread); }
 
   PyThreadState* thread_;
+  mutable unsigned reports_ = 0;
 };
 
 }  // namespace einloom::python

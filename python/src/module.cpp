@@ -18,6 +18,7 @@
 #include <einloom/runtime.hpp>
 
 #include "core/dtypes.hpp"
+#include "core/interrupt.hpp"
 #include "gil.hpp"
 #include "memory/cache.hpp"
 
@@ -158,6 +159,13 @@ NB_MODULE(_einloom, module) {
   // Cached kernels, and results that other libraries hold, rightly last until the exit.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
+  // A library's thread-local data is allocated on first use, and the C library aborts if it cannot
+  // be. That use must not be the throw which reports that memory has run out.
+  try {
+    const detail::Interrupt ours;
+    throw std::bad_alloc();
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+  }
 
   bind_arrays(module);
   bind_numpy(module);

@@ -158,20 +158,24 @@ std::optional<Ndarray> inspect_ndarray(nb::handle object) {
   if (!PyArray_Check(object.ptr())) return std::nullopt;
   PyArrayObject* array = as_array(object);
   const std::optional<DType> dtype = dtype_of_array(array);
-  if (!dtype || !PyArray_ISALIGNED(array) || !PyArray_ISNOTSWAPPED(array)) return std::nullopt;
+  if (!dtype) return std::nullopt;
   const std::size_t size = size_of(*dtype);
-  const Ndarray found{.data = PyArray_DATA(array),
-                      .dtype = *dtype,
-                      .rank = PyArray_NDIM(array),
-                      .shape = PyArray_DIMS(array),
-                      .byte_strides = PyArray_STRIDES(array),
-                      .log2_element_size = std::countr_zero(size),
-                      .is_writable = PyArray_ISWRITEABLE(array) != 0};
-  for (int axis = 0; axis < found.rank; ++axis) {
-    if (found.shape[axis] > 1 && (found.byte_strides[axis] & (size - 1)) != 0) return std::nullopt;
-  }
+  Ndarray found{.data = PyArray_DATA(array),
+                .dtype = *dtype,
+                .rank = PyArray_NDIM(array),
+                .shape = PyArray_DIMS(array),
+                .byte_strides = PyArray_STRIDES(array),
+                .is_writable = PyArray_ISWRITEABLE(array) != 0};
+  bool is_aligned = PyArray_ISALIGNED(array);
+  for (int axis = 0; axis < found.rank; ++axis)
+    is_aligned &= found.shape[axis] <= 1 || (found.byte_strides[axis] & (size - 1)) == 0;
+  using enum detail::Encoding;
+  found.encoding = !PyArray_ISNOTSWAPPED(array) ? swapped : is_aligned ? native : unaligned;
+  found.log2_stride_unit = found.encoding == native ? std::countr_zero(size) : 0;
   return found;
 }
+
+bool is_plain_ndarray(nb::handle object) { return PyArray_CheckExact(object.ptr()); }
 
 nb::object new_ndarray(DType dtype, const Layout& layout) {
   const auto size = static_cast<npy_intp>(size_of(dtype));
@@ -200,8 +204,7 @@ nb::object as_numpy_result(nb::object array) {
 void bind_numpy(nb::module_& module) {
   if (PyArray_ImportNumPyAPI() != 0) throw nb::python_error();
   module.def("view", view);
-  module.def("new_ndarray",
-             [](const EinsumOperand& spec) { return new_ndarray(spec.dtype, spec.layout); });
+  module.def("new_ndarray", [](const Spec& spec) { return new_ndarray(spec.dtype, spec.layout); });
 }
 
 }  // namespace einloom::python

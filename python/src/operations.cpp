@@ -13,6 +13,7 @@
 
 #include "core/message.hpp"
 #include "core/names.hpp"
+#include "einsum/monitor.hpp"
 #include "gil.hpp"
 
 namespace einloom::python {
@@ -43,11 +44,19 @@ PlanOptions on(const Stream& stream) {
   return {.blocking = stream.device().is_cpu(), .stream = stream};
 }
 
+/// For its lifetime the GIL is free, and the engines that this thread runs hear Ctrl-C.
+class Interruptible {
+  Unlocked unlocked_;
+  Progress signals_ = unlocked_.progress(Py_None);
+  detail::Monitor monitor_{&signals_, {}};
+  detail::Interrupt interrupt_ = monitor_.watch_engines();
+};
+
 void reduce(nb::handle input, nb::handle output, std::string_view op, const Stream& stream) {
   const Term a(input, "reduce");
   const Term d(output, "reduce");
   const Op fold = detail::parse_name<Op>(op, "reduce");
-  const Unlocked unlocked;
+  Interruptible interruptible;
   Reduction(a.operand, d.operand, fold, on(stream))
       .execute(a.data, d.data, {.alpha = a.scale, .beta = d.scale});
 }
@@ -60,7 +69,7 @@ void elementwise(nb::handle inputs, nb::handle output, const std::vector<std::st
   const auto op = [&](std::size_t i) {
     return detail::parse_name<Op>(binary.at(i), "elementwise");
   };
-  const Unlocked unlocked;
+  Interruptible interruptible;
   if (in.size() == 1) {
     Permutation(in[0].operand, d.operand, on(stream))
         .execute(in[0].data, d.data, {.alpha = in[0].scale});

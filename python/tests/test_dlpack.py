@@ -95,6 +95,25 @@ def test_the_read_only_flag_is_honoured():
     assert_array_equal(read_only.buffer, np.arange(12))
 
 
+@pytest.mark.parametrize("heeds_copy", [True, False])
+def test_an_out_that_exports_only_copies_is_refused(heeds_copy):
+    class Copying:
+        values = np.zeros(2)
+
+        def __dlpack_device__(self):
+            return CPU, 0
+
+        def __dlpack__(self, *, max_version=None, copy=None):
+            if copy is False and heeds_copy:
+                raise BufferError("it can only be copied")
+            return self.values.__dlpack__(max_version=max_version, copy=True)
+
+    assert einsum("i->", Copying()) == 0
+    for function in (einsum, einloom.reduce):
+        with pytest.raises(TypeError, match=r": out: .*cop(y|ied)"):
+            function("ij->i", np.ones((2, 3)), out=Copying())
+
+
 def test_a_producer_of_the_unversioned_protocol():
     class Old:
         def __dlpack_device__(self):

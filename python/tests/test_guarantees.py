@@ -142,6 +142,9 @@ SELF_OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(3), (2, 2), (8, 8))
         (ValueError, "no out", ("ij", A), {"beta": 1}),
         (ValueError, "order is 'Z'", ("ij->", A), {"order": "Z"}),
         (ValueError, "casting is 'wild'", ("ij->", A), {"casting": "wild"}),
+        (ValueError, "casting is 'wild'", ("i->i", [1.0]), {"casting": "wild"}),
+        (ValueError, "precision 'top'", ("i->i", [1.0]), {"precision": "top"}),
+        (ValueError, "under '...'", ("...j->j", A), {"optimize": False}),
         (ValueError, "precision 'top'", ("ij->", A), {"precision": "top"}),
         (ValueError, "optimize is 'best'", ("ij->", A), {"optimize": "best"}),
         (ValueError, "step 0", ("ij,ij", A, A), {"optimize": [(0, 5)]}),
@@ -174,3 +177,20 @@ def test_bad_axes_are_refused():
     for axes in [(0,), (0, 0), (0, 2)]:
         with pytest.raises(ValueError, match=r"^transpose: "):
             einloom.transpose(A, axes)
+
+
+@pytest.mark.parametrize("label", ["\x85", "\x9b", "\u202e", "\u200f"])
+def test_labels_are_escaped_wherever_they_are_printed(label):
+    sliced = einloom.plan(
+        f"i{label},{label}k,kl->", (2, 900), (900, 900), (900, 2), memory_limit=500, optimize=False
+    )
+    texts = [str(sliced), einloom.einsum_path(f"i{label}->i", A)[1]]
+    for call in (
+        lambda: einloom.elementwise(f"i{label}->i", A),
+        lambda: einsum(f"i{label},{label}k", A, B),
+        lambda: einsum(f"ij->{label}", A),
+    ):
+        with pytest.raises(ValueError) as error:
+            call()
+        texts.append(str(error.value))
+    assert all(label not in text and "\\x" in text for text in texts)

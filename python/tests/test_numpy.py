@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import einloom
 from strategies import SEEDS, einsums, examples
-from support import numpy_bytes_allocated, scattered, small_integers
+from support import awkward_copies, numpy_bytes_allocated, scattered, small_integers
 
 DTYPES = ["f8", "f4", "c16", "c8", "f2", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?"]
 
@@ -137,18 +137,19 @@ def test_sublists(rng):
         assert_same(einloom.einsum(*operands), np.einsum(*operands))
 
 
+def test_the_ellipsis_may_be_summed_with_optimize(rng):
+    a = small_integers(rng, (2, 4, 3))
+    for equation, operands in [("...i,...i->i", (a, a[0])), ("...->", (a,)), ("...i->i", (a,))]:
+        expected = np.einsum(equation, *operands, optimize=True)
+        path = einloom.einsum_path(equation, *operands)[0]
+        for optimize in (True, "greedy", path):
+            assert_same(einloom.einsum(equation, *operands, optimize=optimize), expected)
+        assert_same(einloom.plan(equation, *operands)(*operands), expected)
+
+
 def test_labels_beyond_letters():
     a = np.arange(6.0).reshape(2, 3)
     assert_same(einloom.einsum("0\u00d7,\U0001f600\u00d7->\U0001f6000", a, a), a @ a.T)
-
-
-def awkward_copies(array):
-    yield array.astype(array.dtype.newbyteorder())
-    misaligned = np.ndarray(array.shape, array.dtype, np.zeros(array.nbytes + 1, "u1"), offset=1)
-    field = np.zeros(array.shape, [("value", array.dtype), ("padding", "f8")])["value"]
-    for copy in (misaligned, field):
-        copy[...] = array
-        yield copy
 
 
 def test_swapped_misaligned_and_fractionally_strided_arrays(rng):
@@ -212,6 +213,9 @@ def test_tensordot_and_transpose(rng):
     for axes in [2, 0, np.array(2), (0, 2), ([2, -2], [1, 0]), ((), ()), ([0, 1, 2], [2, 0, 1])]:
         assert_same(einloom.tensordot(a, b, axes), np.tensordot(a, b, axes))
     assert_same(einloom.tensordot([1, 2], [3, 4], 1), np.tensordot([1, 2], [3, 4], 1))
+    out = np.empty((2, 2))
+    assert einloom.tensordot(a, b, dims=2, out=out) is out
+    assert_same(out, np.tensordot(a, b))
     for axes in [None, (1, -1, 0)]:
         assert_same(einloom.transpose(a, axes), np.transpose(a, axes))
         assert np.shares_memory(einloom.transpose(a, axes), a)

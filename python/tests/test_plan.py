@@ -123,6 +123,43 @@ def test_a_pickle_of_another_format_is_refused():
         einloom.Plan.__new__(einloom.Plan).__setstate__({**state, "format": 99})
 
 
+def test_a_damaged_pickle_is_a_value_error_or_a_plan_that_works(rng):
+    equation, operands = ring(rng, 6)
+    state = einloom.plan(equation, *operands, memory_limit=1000).__getstate__()
+    expected = np.einsum(equation, *operands)
+    junk = [
+        None,
+        -1,
+        2**70,
+        1.5,
+        "x",
+        "\ud800",
+        b"x",
+        [],
+        (),
+        {},
+        [None],
+        [[2**40, 0]],
+        [(0, -3)],
+        ((), ()),
+    ]
+    junk += [(("a",),) * 4, [list(shape) for shape in state["shapes"]], np.ones(3)]
+    damaged = [{**state, field: value} for field in state for value in junk]
+    damaged += [{k: v for k, v in state.items() if k != field} for field in state]
+    refused = 0
+    for each in damaged + junk:
+        plan = einloom.Plan.__new__(einloom.Plan)
+        try:
+            plan.__setstate__(each)
+        except ValueError as error:
+            assert str(error).startswith("plan: this pickle")
+            refused += 1
+        else:
+            assert "flops" in str(plan)
+            assert_array_equal(plan(*operands), expected)
+    assert refused > 0.9 * len(damaged)
+
+
 def test_a_search_shows_a_bar(capsys):
     equation, shapes = opt_einsum.testing.rand_equation(150, 4, seed=0)
     einloom.plan(equation, *shapes, search_seconds=0.5, progress=True)

@@ -112,6 +112,76 @@ def test_autocast(equation):
         assert_close(*(torch.autograd.grad(x.sum(), (a, b)) for x in (result, expected)))
 
 
+FLOATS = st.sampled_from([torch.float32, torch.float32, torch.bfloat16, torch.float16])
+
+
+@examples(400)
+@given(einsums(extents=(2, 3, 1, 5)), st.lists(FLOATS, min_size=4, max_size=4), st.booleans())
+def test_autocast_gives_the_type_of_torch_einsum(case, dtypes, searches):
+    equation, shapes = case
+    operands = [torch.ones(s, dtype=t) for s, t in zip(shapes, dtypes, strict=False)]
+    with torch.autocast("cpu"), torch.backends.opt_einsum.flags(enabled=searches):
+        assert_close(
+            einsum(equation, *operands), torch.einsum(equation, *operands), rtol=0.02, atol=0
+        )
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int32])
+def test_tensordot_follows_torch(dtype, autocast):
+    for shapes, dims in [
+        ([(3,), (3,)], 1),
+        ([(3,), (3,)], 0),
+        ([(3,), (1,)], 1),
+        ([(1, 3), (3, 1)], 1),
+        ([(2, 1), (3, 4)], 1),
+        ([(2, 3, 4), (4, 3)], ([1, -1], [1, 0])),
+        ([(2, 3), (2, 3)], torch.tensor([[0], [0]])),
+        ([(2, 3), (3, 2)], torch.tensor([1])),
+    ]:
+        a, b = (torch.ones(shape, dtype=dtype) for shape in shapes)
+        with torch.autocast("cpu", enabled=autocast):
+            assert_close(einloom.tensordot(a, b, dims=dims), torch.tensordot(a, b, dims=dims))
+        expected = torch.tensordot(a, b, dims)
+        for out in (torch.empty(0, dtype=dtype), torch.empty_like(expected)):
+            assert einloom.tensordot(a, b, dims, out=out) is out
+            assert_close(out, expected)
+    with pytest.raises(ValueError, match=r"^tensordot: .*do not match"):
+        einloom.tensordot(torch.ones(2), torch.ones(3), 1)
+
+
+def test_only_operands_that_a_gradient_needs_are_saved():
+    def saved(function):
+        sizes = []
+        x, w = torch.ones(1000, 8, requires_grad=True), torch.ones(8, 8)
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda t: sizes.append(t.numel()) or t, lambda t: t
+        ):
+            function(x, w)
+        return sum(sizes)
+
+    assert saved(lambda x, w: einsum("bi,ij->bj", x, w)) == 64
+    assert saved(lambda x, w: einsum("bi,ij,jk->bk", x, w, w, optimize=False)) == 128
+    assert saved(lambda x, _: einsum("bi->i", x)) == 0
+    with torch.device("cpu"):  # Any mode takes the call through the operator.
+        assert saved(lambda x, w: einsum("bi,ij->bj", x, w)) == 64
+
+    x = torch.ones(3, requires_grad=True)
+    h = x * 1
+    h += einsum("i,ij->j", h, torch.eye(3))
+    assert torch.autograd.grad(h.sum(), x)[0].tolist() == [2, 2, 2]
+
+
+def test_a_complex_alpha_on_real_tensors():
+    operands = randn((2, 3), (3,), grad=True)
+    assert_close(einsum("ij,j", *operands, alpha=2j), 2j * (operands[0] @ operands[1]))
+    assert torch.autograd.gradcheck(
+        lambda a, b: einsum("ij,j", a, b, alpha=1 + 2j), operands, check_forward_ad=True
+    )
+    with pytest.raises(ValueError, match="casting"):
+        einsum("ij,j", *operands, casting="wild")
+
+
 def test_other_forms_of_call():
     a, b = randn((2, 3), (3, 4), grad=True)
     assert_close(einsum("ij,jk", [a, b]), a @ b)

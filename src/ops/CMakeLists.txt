@@ -1,6 +1,7 @@
 target_sources(einloom_internal PRIVATE
   arithmetic.cpp random.cpp staging.cpp
-  candidates.cpp copy.cpp einsum.cpp einsum_bind.cpp einsum_run.cpp einsum_state.cpp
+  candidates.cpp converting.cpp copy.cpp einsum.cpp einsum_bind.cpp einsum_overlap.cpp
+  einsum_run.cpp einsum_state.cpp encoding.cpp
   operation_state.cpp operations.cpp plan.cpp runtime.cpp settings.cpp tuner.cpp)
 
 set(has_sleef 0)

@@ -20,6 +20,7 @@ namespace {
 constexpr std::size_t einsum_cache_capacity = 256;
 
 std::vector<EinsumOperand> to_vector(const ListOf<EinsumOperand>& list) {
+  check_operand_count(list.items().size());
   return {list.items().begin(), list.items().end()};
 }
 
@@ -99,6 +100,7 @@ class CachedEinsum {
   }
 
   static std::shared_ptr<const CachedEinsum> get(const Call& call) {
+    check_operand_count(call.inputs.size());
     auto& cache = Recent<CachedEinsum, einsum_cache_capacity>::instance();
     const std::size_t hash = call.hash();
     auto entry = cache.find(hash);

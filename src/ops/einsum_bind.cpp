@@ -7,7 +7,6 @@
 #include "core/dtypes.hpp"
 #include "core/limits.hpp"
 #include "core/message.hpp"
-#include "core/reach.hpp"
 #include "cpu/runtime/threads.hpp"
 #include "cuda/cuda.hpp"
 #include "einsum/layouts.hpp"
@@ -55,6 +54,7 @@ struct Factor {
   const Axes* axes = nullptr;
   DType dtype{};
   Op op = Op::identity;
+  Conversion conversion;
 };
 
 /// d = s * sum(a * b), or the same without b. With `merges`, c * d is added.
@@ -116,20 +116,17 @@ void check_operands(const Network& network, DType dtype, std::span<const EinsumO
 
 class EinsumExecutable::Binder {
  public:
-  Binder(EinsumExecutable& executable, Precision precision, const std::stop_token& stop)
+  Binder(EinsumExecutable& executable, const std::stop_token& stop)
       : self_(executable),
         plan_(*executable.plan_),
         network_(plan_.network),
         settings_(executable.settings_),
-        precision_(precision),
         stop_(stop) {}
 
   void run() {
-    check_operands(network_, plan_.dtype, self_.inputs_, self_.output_);
+    check_types();
     output_axes_ = axes_of(network_.output, self_.output_.layout);
-    const Factor output{&output_axes_, self_.output_.dtype};
-    if (output_may_overlap_itself(
-            make_problem(output, {}, output, self_.compute_, false, network_.extents))) {
+    if (output_may_overlap_itself(self_.beside_output(self_.output_index()))) {
       fail("einsum: the output (", self_.output_.layout, ") overlaps itself");
     }
     if (network_.is_empty) return;
@@ -151,6 +148,18 @@ class EinsumExecutable::Binder {
   }
 
  private:
+  // The arithmetic sees an operand that is cast as one of the einsum's own type.
+  void check_types() const {
+    if (self_.conversions_.empty())
+      return check_operands(network_, plan_.dtype, self_.inputs_, self_.output_);
+    std::vector<EinsumOperand> seen = self_.inputs_;
+    seen.push_back(self_.output_);
+    for (std::size_t i = 0; i < seen.size(); ++i) {
+      if (self_.conversions_[i].casts) seen[i].dtype = plan_.dtype;
+    }
+    check_operands(network_, plan_.dtype, std::span(seen).first(seen.size() - 1), seen.back());
+  }
+
   void reserve_memory() {
     self_.partial_sums_ = plan_.partial_sums(self_.output_.dtype);
     const std::size_t sums =
@@ -159,7 +168,8 @@ class EinsumExecutable::Binder {
     self_.engine_offset_ = bytes > most_addressable ? bytes : round_up(bytes, workspace_alignment);
 
     const std::size_t limit = plan_.memory_limit.value_or(SIZE_MAX);
-    if (bytes > limit) {
+    // A plan for integers has no room for the sum that a wider output needs, but still serves one.
+    if (bytes > limit && !self_.conversion(self_.output_index()).casts) {
       fail("einsum: summing slices for an output of ", self_.output_.dtype, " takes ", bytes,
            " bytes, above the memory_limit of ", limit, ": plan for that type");
     }
@@ -190,13 +200,14 @@ class EinsumExecutable::Binder {
     }
   }
 
-  std::vector<Jump> jumps_of(const Axes& axes, DType dtype) const {
+  std::vector<Jump> jumps_of(const Axes& axes, int operand) const {
+    const std::int64_t unit =
+        stride_unit(self_.operand(operand).dtype, self_.conversion(operand).encoding);
     std::vector<Jump> jumps;
     for (int i = 0; i < std::ssize(plan_.sliced); ++i) {
       const auto axis = std::ranges::find(axes, plan_.sliced[i].label, &Axis::label);
       if (axis == axes.end()) continue;
-      const auto element_bytes = static_cast<std::int64_t>(size_of(dtype));
-      jumps.push_back({i, axis->stride * plan_.width(plan_.sliced[i]) * element_bytes});
+      jumps.push_back({i, axis->stride * plan_.width(plan_.sliced[i]) * unit});
     }
     return jumps;
   }
@@ -208,9 +219,11 @@ class EinsumExecutable::Binder {
     plans.reserve(variants_.size());
     for (const auto& extents : variants_) {
       Problem problem = make_problem(a, b, d, compute, merges, extents);
-      problem.precision = precision_;
-      plans.push_back(cached_plan(std::move(problem), settings_, stop_));
-      engine_bytes_ = std::max(engine_bytes_, plans.back()->workspace_bytes());
+      problem.precision = self_.precision_;
+      plans.push_back(plan_step(std::move(problem), {a.conversion, b.conversion, {}, d.conversion},
+                                plan_.dtype, settings_, stop_));
+      engine_bytes_ = std::max(engine_bytes_,
+                               plans.back().ask([](auto& plan) { return plan.workspace_bytes(); }));
     }
     return plans;
   }
@@ -222,13 +235,14 @@ class EinsumExecutable::Binder {
       return {&tensors_[tensor], step_dtypes_[step]};
     }
     const EinsumOperand& input = self_.inputs_[tensor];
-    source = {.operand = tensor, .jumps = jumps_of(tensors_[tensor], input.dtype)};
-    return {&tensors_[tensor], input.dtype, input.op};
+    source = {.operand = tensor, .jumps = jumps_of(tensors_[tensor], tensor)};
+    return {&tensors_[tensor], input.dtype, input.op, self_.conversion(tensor)};
   }
 
   void bind_steps() {
     const DType compute = self_.compute_;
-    const Factor output{&output_axes_, self_.output_.dtype};
+    const Factor output{&output_axes_, self_.output_.dtype, Op::identity,
+                        self_.conversion(self_.output_index())};
     const Factor sum{&tensors_.back(), compute};
     self_.steps_.resize(plan_.steps.size());
     for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
@@ -241,13 +255,14 @@ class EinsumExecutable::Binder {
       }
       // In a complex network, what is made of real operands alone stays real.
       const auto is_real = [](const Factor& factor) {
-        return factor.axes == nullptr || (!is_complex(factor.dtype) && factor.op == Op::identity);
+        return factor.axes == nullptr ||
+               (!is_complex(factor.dtype) && factor.op == Op::identity && !factor.conversion.casts);
       };
       const DType dtype = is_real(a) && is_real(b) ? real_type(compute) : compute;
       step_dtypes_.push_back(dtype);
       step.plans = plan_variants(a, b, {&tensors_[network_.operands() + i], dtype}, dtype, false);
     }
-    self_.output_jumps_ = jumps_of(output_axes_, output.dtype);
+    self_.output_jumps_ = jumps_of(output_axes_, self_.output_index());
     if (self_.partial_sums_ > 0) self_.deliver_ = plan_variants(sum, {}, output, compute, true);
     if (self_.partial_sums_ > 1) self_.carry_ = plan_variants(sum, {}, sum, compute, true);
   }
@@ -256,7 +271,6 @@ class EinsumExecutable::Binder {
   const NetworkPlan& plan_;
   const Network& network_;
   Settings settings_;  // of the steps
-  Precision precision_;
   const std::stop_token& stop_;
 
   Axes output_axes_;
@@ -269,38 +283,60 @@ class EinsumExecutable::Binder {
 EinsumExecutable::EinsumExecutable(std::shared_ptr<const NetworkPlan> plan,
                                    std::vector<EinsumOperand> inputs, EinsumOperand output,
                                    const Settings& settings, Precision precision,
-                                   const std::stop_token& stop)
+                                   const std::stop_token& stop, std::vector<Conversion> conversions)
     : plan_(std::move(plan)),
       inputs_(std::move(inputs)),
       output_(std::move(output)),
+      conversions_(std::move(conversions)),
       settings_(settings),
+      precision_(precision),
       compute_(compute_type(plan_->dtype)) {
-  Binder(*this, precision, stop).run();
+  Binder(*this, stop).run();
   const std::size_t capacity = capacity_of(settings.device);
   fits_ = fits_ && peak_bytes_ <= capacity;
   fits_with_output_ = fits_ && output_bytes() <= capacity - peak_bytes_;
 }
 
-const Plan& EinsumExecutable::scaling() const {
-  return *scaling_.get([this] {
+EinsumExecutable::StepPlan EinsumExecutable::plan_step(Problem problem,
+                                                       const std::array<Conversion, 4>& conversions,
+                                                       DType dtype, const Settings& settings,
+                                                       const std::stop_token& stop) {
+  if (std::ranges::none_of(conversions, &Conversion::is_needed))
+    return {.plain = cached_plan(std::move(problem), settings, stop)};
+  return {.converting = plan_converting(std::move(problem), conversions, dtype, settings)};
+}
+
+const EinsumExecutable::StepPlan& EinsumExecutable::scaling() const {
+  return scaling_.get([this] {
     const Axes axes = axes_of(plan_->network.output, output_.layout);
-    const Factor output{&axes, output_.dtype};
     Settings settings = settings_;
     settings.workspace_limit = 0;
-    return cached_plan(make_problem(output, {}, output, compute_, true, plan_->network.extents),
-                       settings);
+    // The first factor is never read.
+    return plan_step(make_problem({&axes, compute_}, {}, {&axes, output_.dtype}, compute_, true,
+                                  plan_->network.extents),
+                     {Conversion{}, {}, {}, conversion(output_index())}, plan_->dtype, settings);
   });
 }
 
-bool EinsumExecutable::overlaps_output(int operand, const EinsumCall& call) const {
-  const std::int64_t distance = byte_distance(call.inputs[operand], call.output);
-  if (are_apart(footprint_of(inputs_[operand]), footprint_of(output_), distance)) return false;
+Problem EinsumExecutable::beside_output(int index) const {
   const Network& network = plan_->network;
-  const Axes input = axes_of(network.inputs[operand], inputs_[operand].layout);
+  const EinsumOperand& other = operand(index);
+  const Axes axes =
+      axes_of(index < output_index() ? network.inputs[index] : network.output, other.layout);
   const Axes output = axes_of(network.output, output_.layout);
-  const Problem pair = make_problem({&input, inputs_[operand].dtype}, {}, {&output, output_.dtype},
-                                    compute_, false, network.extents);
-  return may_overlap_output(pair, A, distance);
+  Problem pair = make_problem({&axes, other.dtype}, {}, {&output, output_.dtype}, compute_, false,
+                              network.extents);
+  const std::array encodings{std::pair(A, conversion(index).encoding),
+                             std::pair(D, conversion(output_index()).encoding)};
+  if (encodings[0].second == Encoding::native && encodings[1].second == Encoding::native)
+    return pair;
+  for (const auto& [role, encoding] : encodings) {
+    for (Mode& mode : pair.modes) mode.stride[role] *= stride_unit(pair.dtype[role], encoding);
+    const DType dtype = std::exchange(pair.dtype[role], DType::u8);
+    pair.modes.emplace_back(Mode{static_cast<std::int64_t>(size_of(dtype)), {}, bit(role)})
+        .stride[role] = 1;
+  }
+  return pair;
 }
 
 void EinsumExecutable::refuse_memory(std::size_t output_bytes) const {
@@ -321,7 +357,8 @@ void EinsumExecutable::refuse_memory(std::size_t output_bytes) const {
 std::vector<std::string> EinsumExecutable::engines() const {
   std::vector<std::string> lines;
   lines.reserve(steps_.size());
-  for (const BoundStep& step : steps_) lines.push_back(step.plans.front()->describe());
+  for (const BoundStep& step : steps_)
+    lines.push_back(step.plans[0].ask([](auto& plan) { return plan.describe(); }));
   return lines;
 }
 
@@ -329,20 +366,13 @@ double EinsumExecutable::estimated_seconds() const {
   double seconds = 0;
   for (std::size_t i = 0; i < steps_.size(); ++i) {
     const std::int64_t runs = plan_->steps[i].per_slice ? plan_->num_slices : 1;
-    seconds += steps_[i].plans.front()->estimated_seconds() * static_cast<double>(runs);
+    seconds += steps_[i].plans[0].ask([](auto& plan) { return plan.estimated_seconds(); }) *
+               static_cast<double>(runs);
   }
   return seconds;
 }
 
 std::string EinsumExecutable::describe() const { return to_string(*plan_, engines(), peak_bytes_); }
-
-Footprint footprint_of(const EinsumOperand& operand) {
-  if (operand.layout.size() == 0) return {};
-  const auto [begin, end] = reach(operand.layout);
-  const std::int64_t offset = operand.layout.offset();
-  const auto element_bytes = static_cast<std::int64_t>(size_of(operand.dtype));
-  return {(begin - offset) * element_bytes, (end - offset) * element_bytes};
-}
 
 SearchThreads search_threads(int threads) {
   return {threads, [threads](int jobs, const std::function<void(int)>& job) {

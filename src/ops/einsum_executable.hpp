@@ -16,14 +16,13 @@
 #include <einloom/einsum.hpp>
 
 #include "einsum/network_plan.hpp"
+#include "ops/converting.hpp"
 #include "ops/plan.hpp"
 
 namespace einloom::detail {
 
 /// Lets a search use up to `threads` of the process's pool.
 SearchThreads search_threads(int threads);
-
-Footprint footprint_of(const EinsumOperand& operand);
 
 /// Throws `InvalidArgument` if the shapes are not the network's, and `TypeError` for types and
 /// operators that do not fit arithmetic in `dtype`.
@@ -42,22 +41,27 @@ struct EinsumCall {
   std::optional<void*> workspace;
   /// For a GPU. Null for its default stream.
   const Stream* stream = nullptr;
-  /// Heard, and `stop` heeded, between steps.
+  /// Heard, and `stop` heeded, between steps, and on the CPU within them.
   const Progress* progress = nullptr;
   std::stop_token stop;
   /// As in `Plan::run`.
   bool may_wait = false;
 };
 
+/// The call's stream, or the default one.
+const Stream& stream_of(const EinsumCall& call);
+
 /// Immutable, so any number of threads may run it at once.
 class EinsumExecutable {
  public:
   /// Arithmetic is in the compute type of `plan->dtype`. The layouts' offsets are ignored.
+  /// `conversions` has one for each input and then the output's, or is empty if none is needed.
   /// Throws as `check_operands` does, `InvalidArgument` if the output overlaps itself, and
   /// `Cancelled`.
   EinsumExecutable(std::shared_ptr<const NetworkPlan> plan, std::vector<EinsumOperand> inputs,
                    EinsumOperand output, const Settings& settings,
-                   Precision precision = Precision::standard, const std::stop_token& stop = {});
+                   Precision precision = Precision::standard, const std::stop_token& stop = {},
+                   std::vector<Conversion> conversions = {});
 
   /// On the CPU this returns when the output is written; on a GPU, when the work is queued. It
   /// makes the checks of `check` first. The output may overlap inputs.
@@ -101,18 +105,47 @@ class EinsumExecutable {
     std::size_t offset = 0;  // of an intermediate, in the arena
     std::vector<Jump> jumps;
   };
+  /// Has one of its two members.
+  struct StepPlan {
+    PlanPtr plain;
+    LaunchPtr converting;
+
+    void run(const Arguments& arguments, bool may_wait = false) const {
+      plain ? plain->run(arguments, may_wait) : converting->run(arguments);
+    }
+    /// Asks whichever it has.
+    auto ask(auto question) const { return plain ? question(*plain) : question(*converting); }
+  };
   /// One plan for each combination of uneven labels that are at their short range.
-  using Variants = std::vector<PlanPtr>;
+  using Variants = std::vector<StepPlan>;
   struct BoundStep {
     std::array<Source, 2> sources;
     Variants plans;
   };
 
-  bool is_direct() const { return steps_.size() == 1 && plan_->sliced.empty(); }
+  static StepPlan plan_step(Problem problem, const std::array<Conversion, 4>& conversions,
+                            DType dtype, const Settings& settings,
+                            const std::stop_token& stop = {});
+
+  /// Whether parts of the output are written while inputs have yet to be read.
+  bool writes_early() const { return !plan_->sliced.empty() || steps_.back().plans[0].converting; }
+  bool is_direct() const { return steps_.size() == 1 && !writes_early(); }
   Arguments direct_arguments(const EinsumCall& call) const;
   /// out = beta out.
-  const Plan& scaling() const;
+  const StepPlan& scaling() const;
+
+  // Here and below, the output is the operand after the last input.
+  int output_index() const { return static_cast<int>(inputs_.size()); }
+  const EinsumOperand& operand(int i) const { return i < output_index() ? inputs_[i] : output_; }
+  Conversion conversion(int i) const {
+    return conversions_.empty() ? Conversion{} : conversions_[i];
+  }
+  Footprint footprint_of(int operand) const;
+  /// One operand as A, and the output as D. If either is encoded, both are seen as bytes.
+  Problem beside_output(int operand) const;
   bool overlaps_output(int operand, const EinsumCall& call) const;
+  /// Runs on copies of the inputs that overlap the output, and says whether there were any.
+  bool run_on_copies(const EinsumCall& call) const;
   void check_supplied_workspace(const EinsumCall& call) const;
   std::size_t output_bytes() const { return output_.layout.size() * size_of(output_.dtype); }
   [[noreturn]] void refuse_memory(std::size_t output_bytes) const;
@@ -120,7 +153,9 @@ class EinsumExecutable {
   std::shared_ptr<const NetworkPlan> plan_;
   std::vector<EinsumOperand> inputs_;
   EinsumOperand output_;
+  std::vector<Conversion> conversions_;
   Settings settings_;
+  Precision precision_;
   DType compute_;
 
   std::vector<BoundStep> steps_;
@@ -129,7 +164,7 @@ class EinsumExecutable {
   Variants carry_;
   Variants deliver_;
   int partial_sums_ = 0;
-  Lazy<PlanPtr> scaling_;
+  Lazy<StepPlan> scaling_;
 
   // The workspace holds the arena, the partial sums, and then what the engines need.
   std::size_t engine_offset_ = 0;

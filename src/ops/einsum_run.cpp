@@ -19,10 +19,6 @@ constexpr std::size_t max_sliced_labels = 64;
 
 const Stream default_stream;
 
-const Stream& stream_of(const EinsumCall& call) {
-  return call.stream != nullptr ? *call.stream : default_stream;
-}
-
 void* native_stream(const EinsumCall& call) {
   return call.stream != nullptr ? call.stream->native_handle() : nullptr;
 }
@@ -44,14 +40,17 @@ void check_range(const SliceRange& range, std::int64_t slices) {
 
 }  // namespace
 
+const Stream& stream_of(const EinsumCall& call) {
+  return call.stream != nullptr ? *call.stream : default_stream;
+}
+
 class EinsumExecutable::Runner {
  public:
-  Runner(const EinsumExecutable& executable, const EinsumCall& call)
+  Runner(const EinsumExecutable& executable, const EinsumCall& call, Monitor& monitor)
       : self_(executable),
         plan_(*executable.plan_),
         call_(call),
-        inputs_(call.inputs),
-        monitor_(call.progress, call.stop),
+        monitor_(monitor),
         native_stream_(native_stream(call)) {}
 
   void run() {
@@ -59,7 +58,6 @@ class EinsumExecutable::Runner {
     const std::span ranges = call_.slices.value_or(std::span(&all, 1));
     double slices = 0;
     for (const SliceRange& range : ranges) slices += static_cast<double>(length(range));
-    monitor_.report(0);
     if (slices == 0 || self_.steps_.empty() || call_.alpha.is_zero()) {
       scale_output();
       return;
@@ -79,16 +77,19 @@ class EinsumExecutable::Runner {
     } else {
       run_slices(ranges);
     }
-    monitor_.finish();
   }
 
  private:
   void scale_output() const {
     if (call_.beta.is_one()) return;
-    self_.scaling().run({.c = call_.output,
-                         .d = call_.output,
-                         .scalars = {.s = 0, .c = call_.beta},
-                         .stream = native_stream_});
+    const StepPlan& scaling = self_.scaling();
+    StoragePtr buffers;
+    scaling.run({.c = call_.output,
+                 .d = call_.output,
+                 .scalars = {.s = 0, .c = call_.beta},
+                 .workspace =
+                     scaling.plain ? nullptr : rent(scaling.converting->workspace_bytes(), buffers),
+                 .stream = native_stream_});
   }
 
   std::byte* rent(std::size_t bytes, StoragePtr& owner) const {
@@ -105,26 +106,6 @@ class EinsumExecutable::Runner {
     if (self_.peak_bytes_ > self_.engine_offset_) engine_workspace_ = arena_ + self_.engine_offset_;
   }
 
-  /// Slices write the output while others have yet to read the inputs. So an input that overlaps it
-  /// is copied, gaps and all, which leaves its strides as they were planned.
-  void copy_overlapping_inputs() {
-    for (int i = 0; i < std::ssize(inputs_); ++i) {
-      if (!self_.overlaps_output(i, call_)) continue;
-      if (redirected_.empty()) redirected_.assign(inputs_.begin(), inputs_.end());
-      const auto [begin, end] = footprint_of(self_.inputs_[i]);
-      std::byte* const copy = rent(end - begin, copies_.emplace_back());
-      Problem bytes{.modes = {{end - begin, {1, 0, 0, 1}, bit(A) | bit(D)}}, .compute = DType::u8};
-      bytes.dtype.fill(DType::u8);
-      cached_plan(std::move(bytes), self_.settings_)
-          ->run_pooled({.a = static_cast<const std::byte*>(inputs_[i]) + begin,
-                        .d = copy,
-                        .stream = native_stream_},
-                       stream_of(call_));
-      redirected_[i] = copy - begin;
-      inputs_ = redirected_;
-    }
-  }
-
   std::int64_t displacement(const std::vector<Jump>& jumps) const {
     std::int64_t bytes = 0;
     for (const Jump& jump : jumps) bytes += range_of_[jump.sliced] * jump.bytes;
@@ -133,7 +114,7 @@ class EinsumExecutable::Runner {
 
   const void* address(const Source& source) const {
     if (source.operand < 0) return arena_ + source.offset;
-    return static_cast<const std::byte*>(inputs_[source.operand]) + displacement(source.jumps);
+    return static_cast<const std::byte*>(call_.inputs[source.operand]) + displacement(source.jumps);
   }
 
   Arguments arguments_of(std::size_t index, void* result) {
@@ -151,7 +132,7 @@ class EinsumExecutable::Runner {
   void run_steps(std::size_t first, std::size_t last) {
     for (std::size_t i = first; i < last; ++i) {
       const Arguments arguments = arguments_of(i, arena_ + plan_.steps[i].offset);
-      self_.steps_[i].plans[variant_]->run(arguments, call_.may_wait);
+      self_.steps_[i].plans[variant_].run(arguments, call_.may_wait);
     }
   }
 
@@ -159,9 +140,9 @@ class EinsumExecutable::Runner {
     Arguments arguments = arguments_of(self_.steps_.size() - 1, result);
     arguments.c = result;
     arguments.scalars = {.s = alpha, .c = beta};
-    const Plan& plan = *self_.steps_.back().plans[variant_];
-    if (plan_.sliced.empty() && plan.find_overlap(arguments)) {
-      plan.run_pooled(arguments, stream_of(call_), call_.may_wait);
+    const StepPlan& plan = self_.steps_.back().plans[variant_];
+    if (!self_.writes_early() && plan.plain->find_overlap(arguments)) {
+      plan.plain->run_pooled(arguments, stream_of(call_), call_.may_wait);
     } else {
       plan.run(arguments, call_.may_wait);
     }
@@ -199,7 +180,7 @@ class EinsumExecutable::Runner {
       terms_[level] = 0;
       const bool is_last = level + 1 == self_.partial_sums_;
       void* const next = is_last ? selected_output() : partial_sum(level + 1);
-      (is_last ? self_.deliver_ : self_.carry_)[variant_]->run(
+      (is_last ? self_.deliver_ : self_.carry_)[variant_].run(
           {.a = partial_sum(level),
            .c = next,
            .d = next,
@@ -210,7 +191,6 @@ class EinsumExecutable::Runner {
   }
 
   void run_slices(std::span<const SliceRange> ranges) {
-    copy_overlapping_inputs();
     const auto shared = static_cast<std::size_t>(
         std::ranges::find(plan_.steps, true, &NetworkStep::per_slice) - plan_.steps.begin());
     run_steps(0, shared);
@@ -243,8 +223,7 @@ class EinsumExecutable::Runner {
   const EinsumExecutable& self_;
   const NetworkPlan& plan_;
   const EinsumCall& call_;
-  std::span<const void* const> inputs_;
-  Monitor monitor_;
+  Monitor& monitor_;
   double done_work_ = 0;
   double total_work_ = 0;
 
@@ -252,8 +231,6 @@ class EinsumExecutable::Runner {
   StoragePtr workspace_;
   std::byte* arena_ = nullptr;
   void* engine_workspace_ = nullptr;
-  std::vector<StoragePtr> copies_;
-  std::vector<const void*> redirected_;
 
   std::array<std::int64_t, max_sliced_labels> range_of_{};  // in the selected slice
   std::size_t variant_ = 0;
@@ -274,35 +251,13 @@ Arguments EinsumExecutable::direct_arguments(const EinsumCall& call) const {
           .stream = native_stream(call)};
 }
 
-void EinsumExecutable::check_supplied_workspace(const EinsumCall& call) const {
-  const Footprint own{.end = static_cast<std::int64_t>(peak_bytes_)};
-  const auto meets_workspace = [&](const EinsumOperand& operand, const void* origin) {
-    return peak_bytes_ != 0 && origin != nullptr &&
-           !are_apart(footprint_of(operand), own, byte_distance(origin, *call.workspace));
-  };
-  if (meets_workspace(output_, call.output)) fail("einsum: the workspace overlaps the output");
-  if (steps_.empty() || call.alpha.is_zero()) return;
-
-  // Without slices, only the last step can meet the output.
-  const BoundStep& last = steps_.back();
-  const auto role =
-      plan_->sliced.empty() ? last.plans[0]->find_overlap(direct_arguments(call)) : std::nullopt;
-  for (int i = 0; i < std::ssize(inputs_); ++i) {
-    if (meets_workspace(inputs_[i], call.inputs[i])) {
-      fail("einsum: the workspace overlaps operand ", i);
-    }
-    if (role ? last.sources[*role].operand == i
-             : !plan_->sliced.empty() && overlaps_output(i, call)) {
-      fail("einsum: operand ", i, " overlaps the output, which takes a temporary from the pool: ",
-           "pass a separate output, or no workspace");
-    }
-  }
-}
-
 void EinsumExecutable::check(const EinsumCall& call) const {
   require_memory();
   check_scalar("einsum", "alpha", call.alpha, compute_);
-  check_scalar("einsum", "beta", call.beta, compute_);
+  // A wider output is added in its own type.
+  const bool is_added_late =
+      conversion(output_index()).casts && !holds(plan_->dtype, output_.dtype);
+  check_scalar("einsum", "beta", call.beta, is_added_late ? compute_type(output_.dtype) : compute_);
   if (call.slices) {
     for (const SliceRange& range : *call.slices) check_range(range, plan_->num_slices);
   }
@@ -311,11 +266,18 @@ void EinsumExecutable::check(const EinsumCall& call) const {
 
 void EinsumExecutable::run(const EinsumCall& call) const {
   check(call);
-  if (is_direct() && !call.slices && !call.workspace) {
-    steps_[0].plans[0]->run_pooled(direct_arguments(call), stream_of(call), call.may_wait);
-  } else {
-    Runner(*this, call).run();
-  }
+  const bool is_one_launch = is_direct() && !call.slices && !call.workspace;
+  const auto launch = [&] {
+    steps_[0].plans[0].plain->run_pooled(direct_arguments(call), stream_of(call), call.may_wait);
+  };
+  if (is_one_launch && call.progress == nullptr && !call.stop.stop_possible()) return launch();
+  if (!steps_.empty() && writes_early() && !call.alpha.is_zero() && run_on_copies(call)) return;
+
+  Monitor monitor(call.progress, call.stop);
+  const Interrupt interrupt = monitor.watch_engines();
+  monitor.report(0);
+  is_one_launch ? launch() : Runner(*this, call, monitor).run();
+  monitor.finish();
 }
 
 }  // namespace einloom::detail

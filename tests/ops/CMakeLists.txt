@@ -17,6 +17,9 @@ foreach(isa IN LISTS isas)
 endforeach()
 set_tests_properties(operations_test PROPERTIES ENVIRONMENT "GTEST_FILTER=-Contract.*")
 
+einloom_add_test(stopping_test stopping_test.cpp)
+set_tests_properties(stopping_test PROPERTIES TIMEOUT 300)
+
 einloom_add_test(faults_test faults_test.cpp failures.cpp)
 target_link_options(faults_test PRIVATE LINKER:--wrap=posix_memalign,--wrap=pthread_create)
 target_link_options(faults_test PRIVATE LINKER:-z,now)  # or each of its children binds symbols anew
