@@ -86,12 +86,15 @@ sanitize:
 	$(call check_preset,address)
 	$(call check_preset,thread)
 
-# Each engine, and the operations above them, on one kernel table.
+# Each engine, and the operations above them, on one kernel table; then the thread and memory pools.
 sanitize-quick:
 	@scripts/setup build test clang
 	cmake --preset address-quick
 	cmake --build --preset address-quick -j $(JOBS)
 	ctest --preset address-quick -j $(JOBS)
+	cmake --preset thread
+	cmake --build --preset thread-quick -j $(JOBS)
+	ctest --preset thread-quick -j $(JOBS)
 
 # The corpus stays in build/fuzz for the next run, beside any input that breaks a check.
 fuzz:
@@ -118,6 +121,7 @@ lint: configure $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_includes.py
+	$(BIN)/python scripts/check_type_names.py
 	$(BIN)/python scripts/tidy.py build/dev --jobs $(JOBS)
 
 format: $(VENV)/.lint
