@@ -1,7 +1,16 @@
 """Every suite. A module lists its own in `SUITES`, and imports peers only inside its jobs."""
 
-from bench.suites import contractions, footprint, memory, native, networks, programs, scaling
+from bench.suites import (
+    contractions,
+    footprint,
+    limits,
+    memory,
+    native,
+    networks,
+    programs,
+    scaling,
+)
 
-_MODULES = (contractions, memory, scaling, networks, programs, native, footprint)
+_MODULES = (contractions, memory, scaling, networks, programs, native, footprint, limits)
 
 SUITES = {suite.name: suite for module in _MODULES for suite in module.SUITES}
