@@ -1,6 +1,7 @@
 #include "ops/encoding.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <span>
@@ -11,23 +12,32 @@ namespace einloom::detail {
 namespace {
 
 // A complex element is two words, each swapped by itself. Axes are innermost first.
-template <class Word>
-void copy_words(std::span<const CopyAxis> axes, int words, bool swaps, const std::byte* from,
-                std::byte* to) {
-  const CopyAxis axis = axes.back();
-  for (std::int64_t i = 0; i < axis.extent; ++i) {
-    const std::byte* const source = from + i * axis.from;
-    std::byte* const target = to + i * axis.to;
-    if (axes.size() > 1) {
-      copy_words<Word>(axes.first(axes.size() - 1), words, swaps, source, target);
-      continue;
-    }
-    for (int k = 0; k < words; ++k) {
-      Word word;
-      std::memcpy(&word, source + k * sizeof word, sizeof word);
-      if (swaps) word = swap_bytes(word);
-      std::memcpy(target + k * sizeof word, &word, sizeof word);
-    }
+template <class Word, int Words, bool Swaps>
+void copy_words(std::span<const CopyAxis> axes, const std::byte* from, std::byte* to) {
+  const auto [extent, from_stride, to_stride] = axes.back();
+  if (axes.size() > 1) {
+    for (std::int64_t i = 0; i < extent; ++i)
+      copy_words<Word, Words, Swaps>(axes.first(axes.size() - 1), from + i * from_stride,
+                                     to + i * to_stride);
+    return;
+  }
+  for (std::int64_t i = 0; i < extent; ++i) {
+    std::array<Word, Words> element;
+    std::memcpy(element.data(), from + i * from_stride, sizeof element);
+    for (Word& word : element) word = Swaps ? swap_bytes(word) : word;
+    std::memcpy(to + i * to_stride, element.data(), sizeof element);
+  }
+}
+
+template <bool Swaps>
+auto copier_of(DType dtype) {
+  if (dtype == DType::c128) return copy_words<std::uint64_t, 2, Swaps>;
+  if (dtype == DType::c64) return copy_words<std::uint32_t, 2, Swaps>;
+  switch (size_of(dtype)) {
+    case 8: return copy_words<std::uint64_t, 1, Swaps>;
+    case 4: return copy_words<std::uint32_t, 1, Swaps>;
+    case 2: return copy_words<std::uint16_t, 1, Swaps>;
+    default: return copy_words<std::uint8_t, 1, Swaps>;
   }
 }
 
@@ -37,12 +47,8 @@ void transcode(Encoding encoding, DType dtype, std::vector<CopyAxis> axes, const
                std::byte* to) {
   std::ranges::sort(axes, {}, [](const CopyAxis& axis) { return std::abs(axis.to); });
   if (axes.empty()) axes.push_back({1, 0, 0});
-  const std::size_t size = size_of(real_type(dtype));
-  const auto copy = size == 8   ? copy_words<std::uint64_t>
-                    : size == 4 ? copy_words<std::uint32_t>
-                    : size == 2 ? copy_words<std::uint16_t>
-                                : copy_words<std::uint8_t>;
-  copy(axes, is_complex(dtype) ? 2 : 1, encoding == Encoding::swapped, from, to);
+  (encoding == Encoding::swapped ? copier_of<true>(dtype) : copier_of<false>(dtype))(axes, from,
+                                                                                     to);
 }
 
 }  // namespace einloom::detail

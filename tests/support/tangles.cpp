@@ -49,8 +49,10 @@ Layout tangled(const Layout& layout, Random& random) {
     // Most often the innermost, since that is where vectors run.
     const std::int64_t like = random.chance(0.5) ? last : random.integer(0, last);
     const std::int64_t hop = random.chance(0.6) ? 1 : random.integer(2, layout.shape()[like] + 1);
-    if (axis == like) continue;
-    strides[axis] = std::abs(layout.strides()[like]) * hop * (random.chance(0.2) ? -1 : 1);
+    const std::int64_t stride = std::abs(layout.strides()[like]) * hop;
+    // A long axis with an outer stride would spread a small tensor over gigabytes.
+    if (axis == like || stride * layout.shape()[axis] > 8 * layout.size()) continue;
+    strides[axis] = random.chance(0.2) ? -stride : stride;
   }
   return placed(layout.shape(), strides);
 }
