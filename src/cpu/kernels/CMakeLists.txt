@@ -90,6 +90,8 @@ foreach(table IN LISTS tables)
   # Only a written fma() fuses, so that a vector's lanes and a row's tail round alike.
   target_compile_options(${target} PRIVATE
     ${${table}_options} -ffp-contract=off -fno-math-errno -Wno-psabi)
+  # A short loop that straddles two lines of code is a tenth slower. That is not left to the linker.
+  target_compile_options(${target} PRIVATE -falign-functions=64 -falign-loops=32)
   target_sources(einloom_internal PRIVATE $<TARGET_OBJECTS:${target}>)
   add_dependencies(einloom_internal ${target})
 
