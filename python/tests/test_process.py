@@ -167,3 +167,28 @@ def test_exit_while_daemon_threads_work_and_results_live():
             threading.Thread(target=work, daemon=True).start()
         time.sleep(0.5)
     """)
+
+
+@pytest.mark.skipif(einloom.info()["isa"] != "amx", reason="this processor has no AMX")
+def test_the_tile_registers_are_asked_for_only_by_a_plan_that_uses_them():
+    printed = run_python("""
+        import ctypes
+        import numpy as np
+        import einloom
+
+        def may_use_tiles():
+            arch_prctl, get_permissions, tile_data = 158, 0x1022, 18
+            granted = ctypes.c_uint64()
+            assert ctypes.CDLL(None).syscall(arch_prctl, get_permissions, ctypes.byref(granted)) == 0
+            return granted.value >> tile_data & 1
+
+        a = np.ones((600, 600))
+        half = a.astype(np.float16)
+        einloom.info()
+        einloom.einsum("ik,kj->ij", a, a)
+        einloom.einsum("ik,kj->ij", half, half, precision="strict")
+        print(may_use_tiles())
+        einloom.einsum("ik,kj->ij", half, half, precision="low")
+        print(may_use_tiles())
+    """)
+    assert printed.split() == ["0", "1"]

@@ -16,6 +16,7 @@ target_sources(einloom_internal PRIVATE
   gett/conversion.cpp
   gett/cost.cpp
   gett/engine.cpp
+  gett/piece_range.cpp
   gett/planner.cpp
   gett/scheme.cpp
   gett/walks.cpp

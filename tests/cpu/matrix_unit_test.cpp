@@ -4,13 +4,16 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <functional>
 #include <limits>
 #include <map>
+#include <optional>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cpu/gett/engine.hpp"
@@ -29,7 +32,7 @@ std::vector<cpu::Machine> machines_with_matrix_units() {
   std::vector<cpu::Machine> machines = cpu::runnable_machines();
   for (cpu::Machine& machine : machines) {
     if (machine.kernels->name == std::string("twin")) machine.isa = cpu::Isa::amx;
-    machine.l2_bytes = 256 << 10;  // a box takes 64 steps of the sum
+    machine.l2_bytes = 256 << 10;  // a box of f32 takes 64 steps of the sum, and one of bf16 192
   }
   std::erase_if(machines, [](const cpu::Machine& machine) { return machine.isa != cpu::Isa::amx; });
   return machines;
@@ -40,7 +43,7 @@ std::vector<detail::LaunchPtr> on_matrix_units(const detail::Problem& problem,
                                                const cpu::Machine& machine, int threads = 1) {
   std::vector<detail::LaunchPtr> launches;
   for (const cpu::gett::Scheme& scheme : every_scheme(problem, threads, machine)) {
-    if (scheme.pieces != 0) launches.push_back(make_launch(scheme));
+    if (scheme.uses_matrix_units()) launches.push_back(make_launch(scheme));
   }
   EXPECT_FALSE(launches.empty());
   return launches;
@@ -133,6 +136,60 @@ TEST_P(MatrixUnit, AgreesWithTheOracleAcrossPanelsAndBoxes) {
   }
 }
 
+// Half floats are split where they lie, whichever way they run, and written where they belong.
+TEST_P(MatrixUnit, AgreesWithTheOracleOnEveryShortcut) {
+  using enum DType;
+  constexpr std::array<std::array<DType, 3>, 6> types{{{bf16, bf16, bf16},
+                                                       {f16, f16, f16},
+                                                       {bf16, f32, f32},
+                                                       {f32, f16, bf16},
+                                                       {u8, bf16, f16},
+                                                       {f32, f32, f32}}};
+  std::uint64_t seed = 0;
+  for (const auto& [a, b, d] : types) {
+    for (const char* equation : {"ik,kj->ij", "ki,kj->ij", "ik,jk->ij", "bki,bjk->bji"}) {
+      const auto turn = static_cast<std::int64_t>(++seed);
+      Case problem = dense_case(
+          Family::contraction, equation,
+          {{'i', turn % 3 == 0 ? 9 : 35}, {'j', 18}, {'k', turn % 5 < 2 ? 203 : 70}, {'b', 2}}, d);
+      problem.a.dtype = a;
+      problem.b->dtype = b;
+      problem.seed = seed;
+      problem.scale_s = 0.5;
+      problem.scale_c = turn % 3;
+      problem.in_place = turn % 6 == 1;
+      problem.special_values = turn % 7 == 0;
+      const auto planner = [&](const detail::Problem& step, const detail::Target& target) {
+        return on_matrix_units(step, GetParam(), target.threads);
+      };
+      EXPECT_EQ(check_planner(planner, problem, {.threads = 1 + static_cast<int>(turn % 2)}), "");
+    }
+  }
+}
+
+TEST_P(MatrixUnit, TheVectorKernelsTakeOverIfTheSystemRefusesTheTiles) {
+  const cpu::gett::MatrixUnitKernels refused{.request = [] { return false; }};
+  std::optional<cpu::gett::ArithmeticKernels> kernels;
+  const auto planner = [&](const detail::Problem& step, const detail::Target&) {
+    std::vector<detail::LaunchPtr> launches;
+    for (cpu::gett::Scheme scheme : every_scheme(step, 1, GetParam())) {
+      if (!scheme.uses_matrix_units()) continue;
+      kernels = *scheme.kernels;
+      kernels->matrix_unit = &refused;
+      scheme.kernels = &*kernels;
+      launches.push_back(make_launch(scheme));
+      EXPECT_THAT(launches.back()->describe(), Not(HasSubstr("AMX")));
+    }
+    EXPECT_FALSE(launches.empty());
+    return launches;
+  };
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    const Case problem =
+        dense_case(Family::contraction, "ik,kj->ij", {{'i', 35}, {'j', 18}, {'k', 203}}, dtype);
+    EXPECT_EQ(check_planner(planner, problem), "");
+  }
+}
+
 TEST_P(MatrixUnit, StandardPrecisionIsWithinTwiceStrictOnEveryKindOfInput) {
   const auto positive = [fill = normal()](auto outer, auto k) { return std::abs(fill(outer, k)); };
   const auto scaled_by_step = [this](float sign) {
@@ -185,15 +242,30 @@ TEST_P(MatrixUnit, LowerPrecisionsUseFewerPieces) {
   EXPECT_LT(low, 0x1p-8);
 }
 
+// The vector kernels would show themselves by being more accurate than one piece can be.
+TEST_P(MatrixUnit, TinyValuesStayOnTheMatrixUnits) {
+  const auto softmax = [](auto outer, auto k) {
+    return std::exp(-1.61F * static_cast<float>((outer + k) % 64));  // down to a denormal
+  };
+  for (const Product& product : {Product(softmax, normal()), Product(normal(), softmax),
+                                 Product(normal(1e-17F), normal(1e-17F))}) {
+    EXPECT_LT(product.error(Precision::standard, GetParam()), 1e-6);
+    EXPECT_THAT(product.error(Precision::low, GetParam()),
+                testing::AllOf(testing::Gt(0x1p-12), testing::Lt(0x1p-7)));
+  }
+}
+
 TEST_P(MatrixUnit, IsPlannedOnlyWhereItWinsAndIsAllowed) {
   cpu::Machine machine = GetParam();
   machine.l2_bytes = 2 << 20;
   const auto plan_of = [&](const detail::Problem& problem) {
     return cpu::plan(problem, {}, machine)[0]->describe();
   };
-  EXPECT_THAT(plan_of(product_of(3072, 3072, Precision::standard)), HasSubstr("AMX on 3 x bf16"));
-  EXPECT_THAT(plan_of(product_of(3072, 3072, Precision::standard, DType::bf16)),
-              HasSubstr("AMX on 1 x bf16"));
+  for (const auto& [dtype, words] : {std::pair{DType::f32, "AMX with 6 bf16 products"},
+                                     std::pair{DType::f16, "AMX with 4 bf16 products"},
+                                     std::pair{DType::bf16, "AMX with 1 bf16 product"}}) {
+    EXPECT_THAT(plan_of(product_of(3072, 3072, Precision::standard, dtype)), HasSubstr(words));
+  }
   EXPECT_THAT(plan_of(product_of(3072, 3072, Precision::strict)), Not(HasSubstr("AMX")));
   EXPECT_THAT(plan_of(product_of(3072, 3072, Precision::low, DType::f64)), Not(HasSubstr("AMX")));
   EXPECT_THAT(plan_of(product_of(8, 3072, Precision::standard)), Not(HasSubstr("AMX")));

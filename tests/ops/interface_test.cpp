@@ -233,7 +233,8 @@ TEST_F(Operations, NeedNoTemporaryInPlaceOrForInterleavedViews) {
 TEST(PlanOptions, AlgorithmsDifferInWhatTheyTranspose) {
   constexpr std::size_t operand_bytes = 40 * 40 * 40 * 40 * sizeof(float);
   const auto copies = [](Algorithm algorithm) {
-    const Contraction plan = tangled({.algorithm = algorithm, .threads = 1}, 40);
+    const Contraction plan =
+        tangled({.algorithm = algorithm, .precision = Precision::strict, .threads = 1}, 40);
     EXPECT_THAT(plan.describe(), HasSubstr("algorithm: " + to_string(algorithm) + ","));
     return plan.workspace_bytes() / operand_bytes;
   };

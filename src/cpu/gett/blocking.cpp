@@ -126,8 +126,11 @@ bool is_batch_innermost(const Scheme& scheme) {
   });
 }
 
+// The room that the kernels' form of an element takes, over that of the arithmetic's own type.
+double swelling(const Route& route) { return route.pieces == 0 ? 1 : route.pieces / 2.0; }
+
 void choose_tile_boxes(Scheme& scheme, const Machine& machine, Boxes& boxes) {
-  const double element = scheme.element_bytes * std::max(1.0, scheme.pieces / 2.0);
+  const double element = scheme.element_bytes;
   const double passing = l2_share_of_passing_box * machine.l2_bytes / element;
   const double resident = l2_share_of_resident_box * machine.l2_bytes / element;
   const double outer = outer_bytes(scheme, machine) / element;
@@ -140,18 +143,20 @@ void choose_tile_boxes(Scheme& scheme, const Machine& machine, Boxes& boxes) {
       boxes.fill(depth, std::min<double>(depth_capacity(scheme, machine), passing / entries));
 
   const double per_slot = entries * std::max(terms, slot_elements);
-  const bool out_passes = !scheme.route[out].is_in_place() && scheme.boxes(depth) == 1;
+  const bool out_passes =
+      !scheme.route[out].is_in_place() && !scheme.route[out].shortcut && scheme.boxes(depth) == 1;
   const double out_room = (out_passes ? passing : outer) / entries;
   const auto out_allows = [&](double other) {
     return scheme.route[out].is_in_place() ? HUGE_VAL : out_room / other;
   };
   const double all_columns = 1.0 * scheme.extent(columns);
-  const double height =
-      boxes.fill(rows, std::min((all_columns <= little_reuse ? passing : resident) / per_slot,
-                                out_allows(std::min(all_columns, std::sqrt(out_room)))));
-  const bool right_passes = scheme.boxes(rows) == 1;
-  const double width = boxes.fill(
-      columns, std::min((right_passes ? passing : outer) / per_slot, out_allows(height)));
+  const double left_room =
+      (all_columns <= little_reuse ? passing : resident) / swelling(scheme.route[left]);
+  const double height = boxes.fill(
+      rows, std::min(left_room / per_slot, out_allows(std::min(all_columns, std::sqrt(out_room)))));
+  const double right_room =
+      (scheme.boxes(rows) == 1 ? passing : outer) / swelling(scheme.route[right]);
+  const double width = boxes.fill(columns, std::min(right_room / per_slot, out_allows(height)));
 
   const double largest = std::max({height * terms, width * terms, height * width, slot_elements});
   if (scheme.boxes(rows) * scheme.boxes(columns) == 1) {
@@ -203,7 +208,8 @@ void choose_prefetching(Scheme& scheme, const Machine& machine) {
   const auto is_far = [&](Side side) {
     return scheme.bytes(side) > l3_share_of_far_operand * machine.l3_bytes;
   };
-  if (scheme.walk == Walk::streams) return;
+  // The matrix units' kernels prefetch for themselves.
+  if (scheme.walk == Walk::streams || scheme.uses_matrix_units()) return;
   for (const Side side : {left, right}) {
     Route& route = scheme.route[side];
     const double box = scheme.box_elements(side) * size_of(route.dtype);
@@ -251,10 +257,10 @@ bool prefers_columns_innermost(const Scheme& scheme, const Machine& machine) {
 }  // namespace
 
 std::int64_t depth_capacity(const Scheme& scheme, const Machine& machine) {
-  if (scheme.pieces != 0) {
-    return round_up(at_least_one(l2_share_of_split_panel * machine.l2_bytes /
-                                 (panel_size * 2 * std::max(scheme.pieces, 2))),
-                    panel_size);
+  if (scheme.uses_matrix_units()) {
+    const int pieces = std::max(scheme.route[left].pieces, scheme.route[right].pieces);
+    const double steps = l2_share_of_split_panel * machine.l2_bytes / (panel_size * 2 * pieces);
+    return round_up(at_least_one(steps), panel_size);
   }
   if (scheme.walk == Walk::sweep) return scheme.extent(depth);
   if (scheme.walk == Walk::streams) {
@@ -301,6 +307,7 @@ Scheme blocked(Scheme scheme, const Machine& machine, std::size_t workspace_limi
   scheme.splits = std::min(pieces[depth], scheme.boxes(depth));
   deal_to_threads(scheme, machine);
   if (!out_route.packs) scheme.part_boxes = 0;
+  out_route.shortcut &= scheme.splits == 1 && scheme.part_boxes == 0;
   choose_prefetching(scheme, machine);
   // Tiles that write a vector of the batch in place had better finish its lines before moving on.
   scheme.entries_innermost =

@@ -2,80 +2,12 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <type_traits>
 
 #include "core/checked.hpp"
+#include "cpu/gett/table_arena.hpp"
 
 namespace einloom::detail::cpu::gett {
 namespace {
-
-std::int64_t advanced(std::int64_t entry, std::int64_t by) { return entry + by; }
-
-OffsetPair advanced(OffsetPair entry, OffsetPair by) {
-  return {entry.first + by.first, entry.second + by.second};
-}
-
-Slot advanced(const Slot& entry, const Slot& by) {
-  return {entry.left + by.left, entry.right + by.right, entry.out + by.out, entry.filled,
-          entry.repeated};
-}
-
-// Tables are laid end to end, so only the newest may grow.
-class Arena {
- public:
-  explicit Arena(void* memory) : memory_(static_cast<char*>(memory)) {}
-
-  bool only_measures() const { return memory_ == nullptr; }
-  std::size_t used() const { return used_; }
-
-  template <class Entry>
-  Table<Entry> start(Entry first) {
-    Table<Entry> table{memory_ == nullptr ? nullptr : reinterpret_cast<Entry*>(memory_ + used_), 0};
-    append(table, first);
-    return table;
-  }
-
-  template <class Entry>
-  void append(Table<Entry>& table, std::type_identity_t<Entry> entry) {
-    if (memory_ != nullptr) *end<Entry>() = entry;
-    used_ += sizeof(Entry);
-    ++table.count;
-  }
-
-  /// Room for a table that the caller fills in, unless this is null.
-  template <class Entry>
-  Entry* reserve(std::int64_t count) {
-    auto* const first = end<Entry>();
-    used_ += count * sizeof(Entry);
-    return first;
-  }
-
-  /// Adds an axis outside those that the table has.
-  template <class Entry>
-  void repeat(Table<Entry>& table, std::int64_t extent, std::type_identity_t<Entry> stride) {
-    const std::int64_t added = table.count * (extent - 1);
-    if (memory_ != nullptr) {
-      auto* const fresh = end<Entry>();
-      if (table.count == 1) {  // from a register, not from the entry just stored
-        Entry entry = table.entries[0];
-        for (std::int64_t i = 0; i < added; ++i) fresh[i] = entry = advanced(entry, stride);
-      } else {
-        for (std::int64_t i = 0; i < added; ++i) fresh[i] = advanced(table.entries[i], stride);
-      }
-    }
-    used_ += added * sizeof(Entry);
-    table.count += added;
-  }
-
-  template <class Entry>
-  Entry* end() const {
-    return memory_ == nullptr ? nullptr : reinterpret_cast<Entry*>(memory_ + used_);
-  }
-
- private:
-  char* memory_;
-  std::size_t used_ = 0;
-};
 
 class Builder {
  public:
@@ -95,8 +27,9 @@ class Builder {
       if (side != out && scheme_.route[side].prefetches) list_lines(side, order);
       if (scheme_.route[side].packs) pack(side, order);
     }
-    lay_out_block();
-    if (scheme_.pieces != 0) measure_split_boxes();
+    lay_out_block(tables_.layout);
+    if (scheme_.uses_matrix_units()) measure_split_boxes();
+    if (std::ranges::any_of(scheme_.route, &Route::shortcut)) lay_out_shortcuts();
     tables_.table_bytes = round_up<std::size_t>(arena_.used(), line_bytes);
     return tables_;
   }
@@ -137,13 +70,19 @@ class Builder {
     return order;
   }
 
+  void locate_in_tensor(Side side, const StrideOrder& order) {
+    const Route& route = scheme_.route[side];
+    lane_stride_[side] = route.transposed ? tensor_stride(first_of(scheme_.lanes), side)
+                                          : static_cast<std::int64_t>(size_of(route.dtype));
+    vector_stride_[side] = scheme_.width * lane_stride_[side];
+    for (const int i : order) stride_[side][i] = tensor_stride(i, side);
+  }
+
   // Finds an operand before any packing: in its tensor, or in a dense copy.
   void locate(Side side, const StrideOrder& order) {
+    if (!scheme_.route[side].converts) return locate_in_tensor(side, order);
     vector_stride_[side] = vector_bytes_;
-    if (!scheme_.route[side].converts) {
-      for (const int i : order) stride_[side][i] = tensor_stride(i, side);
-      return;
-    }
+    lane_stride_[side] = scheme_.element_bytes;
     std::int64_t bytes = scheme_.element_bytes;
     for (const int i : order) {
       stride_[side][i] = bytes;
@@ -264,6 +203,7 @@ class Builder {
     for (int i = first_of(lanes); is_lane(lanes, i); ++i) extend_run(block, block, i);
     packing.interleaved = block == packing.row_run * packing.lanes;
     for (const int i : order) stride_[side][i] = packed[i];
+    lane_stride_[side] = 0;
   }
 
   static Slot slot_of(Group group, auto stride) {
@@ -294,12 +234,11 @@ class Builder {
     const std::int64_t count = count_of(scheme_.lanes);
     arena_.repeat(slots, ceil_div(count, scheme_.width), vector_slot());
     if (Slot* const end = arena_.end<Slot>()) {
-      const std::int64_t back = repeated_lanes() * scheme_.element_bytes;
-      end[-1] = advanced(end[-1], slot_of(group, [&](Side side) {
-                           return scheme_.route[side].packs ? 0 : -back;
-                         }));
+      const std::int64_t back = repeated_lanes();
+      end[-1] =
+          advanced(end[-1], slot_of(group, [&](Side side) { return -back * lane_stride_[side]; }));
       end[-1].filled = static_cast<int>(std::min(count, scheme_.width) * scheme_.element_bytes);
-      end[-1].repeated = static_cast<int>(back);
+      end[-1].repeated = static_cast<int>(back * scheme_.element_bytes);
     }
     return slots;
   }
@@ -367,9 +306,8 @@ class Builder {
     return dense;
   }
 
-  void lay_out_block() {
+  void lay_out_block(BlockLayout& layout) {
     const auto& route = scheme_.route;
-    BlockLayout& layout = tables_.layout;
     layout.lanes = scheme_.lanes.group;
     layout.walk = scheme_.walk;
     layout.has_partial_vectors = count_of(scheme_.lanes) < scheme_.width;
@@ -408,22 +346,32 @@ class Builder {
     layout.prefetch_out = route[out].prefetches;
   }
 
+  void lay_out_shortcuts() {
+    for (const Side side : matrices) {
+      if (scheme_.route[side].shortcut) locate_in_tensor(side, StrideOrder(scheme_, side));
+    }
+    lay_out_block(tables_.shortcuts);
+    tables_.shortcuts.lane_stride = lane_stride_[left];
+  }
+
   void measure_split_boxes() {
     const BlockLayout& layout = tables_.layout;
-    const std::int64_t panel = round_up(layout.steps.count, panel_size) * panel_size *
-                               scheme_.pieces * static_cast<std::int64_t>(size_of(DType::bf16)) *
+    const std::int64_t piece = round_up(layout.steps.count, panel_size) * panel_size *
+                               static_cast<std::int64_t>(size_of(DType::bf16)) *
                                layout.batch_slots.count;
-    tables_.split_bytes[left] = panel * ceil_div(layout.row_slots.count, scheme_.tile().rows);
-    tables_.split_bytes[right] =
-        panel * ceil_div(layout.column_slots.count, scheme_.tile().columns);
+    tables_.split_bytes[left] =
+        piece * scheme_.route[left].pieces * ceil_div(layout.row_slots.count, scheme_.tile().rows);
+    tables_.split_bytes[right] = piece * scheme_.route[right].pieces *
+                                 ceil_div(layout.column_slots.count, scheme_.tile().columns);
   }
 
   const Scheme& scheme_;
-  Arena arena_;
+  TableArena arena_;
   std::int64_t vector_bytes_;
   ByAxis extent_;
   std::array<ByAxis, 3> stride_;  // in bytes, at the operand's latest stop
   std::array<std::int64_t, 3> vector_stride_{};
+  std::array<std::int64_t, 3> lane_stride_{};  // 0 once packed: packing moves the last vector back
   BoxTables tables_;
 };
 

@@ -22,6 +22,7 @@ struct Conversion {
 
 struct BoxTables {
   BlockLayout layout;
+  BlockLayout shortcuts;  ///< the same, but operands that take a shortcut lie in their tensors
   std::array<Packing, 3> packing;
   std::array<Conversion, 4> conversion;
   std::array<Table<std::int64_t>, 2> lines;  ///< an offset in each cache line of an input's box

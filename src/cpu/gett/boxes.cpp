@@ -52,7 +52,8 @@ std::int64_t Boxes::granule(const Axis& axis, std::int64_t most) const {
   } else if (std::ranges::find(axis.stride, 1) != axis.stride.end()) {
     unit = window_bytes / scheme_.element_bytes;  // what packing transposes at once
   }
-  if (scheme_.count(depth) == 1 && axis.group == depth && scheme_.pieces != 0) unit = panel_size;
+  if (scheme_.count(depth) == 1 && axis.group == depth && scheme_.uses_matrix_units())
+    unit = panel_size;
   if (scheme_.walk == Walk::tiles && scheme_.count(axis.group) == 1 &&
       (axis.group == rows || axis.group == columns)) {
     const std::int64_t tile = axis.group == rows

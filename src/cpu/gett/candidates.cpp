@@ -190,30 +190,43 @@ void add_scheme_across_groups(std::vector<Scheme>& schemes, const Scheme& outlin
 
 void add_other_walks(std::vector<Scheme>& schemes, const Machine& machine) {
   for (std::size_t i = 0, known = schemes.size(); i < known; ++i) {
-    if (schemes[i].pieces != 0) continue;
+    if (schemes[i].uses_matrix_units()) continue;
     if (auto sweep = as_sweep(schemes[i])) schemes.push_back(std::move(*sweep));
     if (auto streams = as_streams(schemes[i], machine)) schemes.push_back(std::move(*streams));
   }
 }
 
-int pieces_for(const Problem& problem) {
-  const auto is_bf16 = [&](Role role) {
-    return problem.dtype[role] == DType::bf16 && problem.unary[role] == Op::identity;
-  };
-  if (problem.precision == Precision::strict) return 0;
-  if (problem.precision == Precision::low || (is_bf16(A) && is_bf16(B))) return 1;
-  return problem.precision == Precision::high ? 2 : 3;
+// How many bf16 pieces hold a value of this input exactly.
+int exact_pieces(const Route& route) {
+  if (route.op != Op::identity) return 3;
+  return route.dtype == DType::bf16 ? 1 : std::min(static_cast<int>(size_of(route.dtype)), 3);
 }
 
-void add_matrix_unit_twins(std::vector<Scheme>& schemes, int pieces) {
-  for (std::size_t i = 0, known = schemes.size(); i < known; ++i) {
-    Scheme twin = schemes[i];
-    twin.pieces = pieces;
-    twin.route[left].packs = twin.route[right].packs = true;
-    sort_by(twin.group(depth), right);
-    twin.route[right].lanes = {depth, static_cast<int>(twin.count(depth))};
-    schemes.push_back(std::move(twin));
+Scheme on_matrix_units(Scheme scheme, Precision precision) {
+  auto& route = scheme.route;
+  const int most = precision == Precision::low ? 1 : precision == Precision::high ? 2 : 3;
+  for (const Side side : {left, right})
+    route[side].pieces = std::min(most, exact_pieces(route[side]));
+  for (const auto [i, j] : piece_products) {
+    if (i < route[left].pieces && j < route[right].pieces && i + j < most)
+      scheme.products.push_back({i, j});
   }
+
+  const auto sum = scheme.group(depth);
+  sort_by(sum, right);
+  route[right].lanes = {depth, static_cast<int>(sum.size())};
+  const auto is_one_run = [&](Group group, Side side) {
+    return scheme.count(group) == 1 && scheme.group(group)[0].stride[side] == 1;
+  };
+  route[right].packs = !is_one_run(depth, right);
+  route[left].transposed = route[left].packs && scheme.lanes.axes == 1 && is_one_run(depth, left);
+  route[right].transposed = route[right].packs && is_one_run(columns, right);
+  for (Route& each : std::span(route).first(matrices.size())) {
+    const bool is_half = each.dtype == DType::bf16 || each.dtype == DType::f16;
+    each.shortcut = scheme.arithmetic == DType::f32 && each.op == Op::identity &&
+                    (each.transposed ? is_half || !each.converts : is_half && !each.packs);
+  }
+  return scheme;
 }
 
 }  // namespace
@@ -221,7 +234,7 @@ void add_matrix_unit_twins(std::vector<Scheme>& schemes, int pieces) {
 void add_packed_twins(std::vector<Scheme>& schemes) {
   for (const Side side : {left, right}) {
     for (std::size_t i = 0, known = schemes.size(); i < known; ++i) {
-      if (schemes[i].route[side].packs || is_streamed(schemes[i], side)) continue;
+      if (!may_choose_to_pack(schemes[i], side)) continue;
       schemes.push_back(schemes[i]);
       schemes.back().route[side].packs = true;
     }
@@ -237,8 +250,9 @@ std::vector<Scheme> candidates(const Problem& problem, const Machine& machine) {
   add_schemes(schemes, straight, rows);
   add_schemes(schemes, swapped, rows);
   if (machine.isa == Isa::amx && straight.kernels->matrix_unit != nullptr &&
-      straight.extent(depth) >= least_matrix_unit_depth && pieces_for(problem) != 0) {
-    add_matrix_unit_twins(schemes, pieces_for(problem));
+      straight.extent(depth) >= least_matrix_unit_depth && problem.precision != Precision::strict) {
+    for (std::size_t i = 0, known = schemes.size(); i < known; ++i)
+      schemes.push_back(on_matrix_units(schemes[i], problem.precision));
   }
   add_schemes(schemes, taller, batch);
   add_schemes(schemes, taller, depth);

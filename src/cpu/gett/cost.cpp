@@ -50,10 +50,12 @@ class Model {
     double stops = 0;
     for (const Side side : matrices) {
       const Route& route = scheme_.route[side];
+      if (route.shortcut) continue;
       if (route.packs) stops += pack_cycles(side) * (side == out ? 1 + weights_.unpack_penalty : 1);
       if (route.converts) stops += weights_.convert_cycles * scheme_.elements(side) / scheme_.width;
     }
-    return kernel_cycles() + (stops != 0 ? stops + weights_.setup_cycles : 0);
+    return kernel_cycles() +
+           (stops != 0 || scheme_.uses_matrix_units() ? stops + weights_.setup_cycles : 0);
   }
 
  private:
@@ -65,7 +67,8 @@ class Model {
   double kernel_cycles() const {
     if (scheme_.walk == Walk::sweep) return sweep_cycles();
     if (scheme_.walk == Walk::streams && scheme_.lanes.group == rows) return stream_cycles();
-    return (scheme_.pieces != 0 ? matrix_unit_cycles() : tile_cycles_in_all()) + scatter_cycles();
+    return (scheme_.uses_matrix_units() ? matrix_unit_cycles() : tile_cycles_in_all()) +
+           scatter_cycles();
   }
 
   double sweep_cycles() const {
@@ -145,16 +148,17 @@ class Model {
     const double column_panels = std::ceil(slots_[columns] / panel.columns);
     const double chunks = std::ceil(slots_[depth] / panel_size);
     const double passes = std::ceil(slots_[depth] / depth_capacity(scheme_, machine_));
-    const int products = scheme_.pieces * (scheme_.pieces + 1) / 2;
+    const double products = static_cast<double>(scheme_.products.size());
     const double both_panels =
         chunks * products * weights_.panel_product_cycles + passes * weights_.panel_result_cycles;
-    const double split =
-        (row_panels + column_panels) * chunks * (scheme_.pieces + 1) * weights_.panel_split_cycles;
+    const double split = (row_panels * (scheme_.route[left].pieces + 1) +
+                          column_panels * (scheme_.route[right].pieces + 1)) *
+                         chunks * weights_.panel_split_cycles;
     return slots_[batch] * (row_panels * column_panels * both_panels + split);
   }
 
   double in_place_penalty(Side side, double reads) const {
-    if (scheme_.route[side].packs || !may_gain_from_packing(scheme_, side, machine_)) return 0;
+    if (!may_gain_from_packing(scheme_, side, machine_)) return 0;
     const bool is_broadcast = side == right && scheme_.lanes.group == rows;
     double penalty =
         is_broadcast ? weights_.broadcast_beyond_l1_penalty : weights_.vectors_beyond_l1_penalty;
@@ -240,7 +244,7 @@ class Model {
 }  // namespace
 
 bool may_gain_from_packing(const Scheme& scheme, Side side, const Machine& machine) {
-  return !is_streamed(scheme, side) && entry_bytes(scheme, side) > machine.l1_bytes;
+  return may_choose_to_pack(scheme, side) && entry_bytes(scheme, side) > machine.l1_bytes;
 }
 
 double seconds_between_runs(const Scheme& scheme, const Machine& machine) {

@@ -131,8 +131,13 @@ class Blocked final : public SchemeLaunch {
 }  // namespace
 
 LaunchPtr make_launch(Scheme scheme) {
+  // Every scheme's routes also serve the vector kernels, which take what the matrix units cannot.
+  if (scheme.uses_matrix_units() && !scheme.kernels->matrix_unit->request()) {
+    scheme.products.clear();
+    for (Route& route : scheme.route) route.shortcut = false, route.pieces = 0;
+  }
   const Scratch scratch(scheme);
-  if (std::ranges::all_of(scheme.route, &Route::is_in_place) &&
+  if (std::ranges::all_of(scheme.route, &Route::is_in_place) && !scheme.uses_matrix_units() &&
       scheme.cells() * scheme.boxes(depth) == 1 && scratch.bytes <= kept_table_bytes) {
     return std::make_shared<SingleBlock>(std::move(scheme), scratch.bytes);
   }

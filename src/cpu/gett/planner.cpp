@@ -27,7 +27,7 @@ constexpr double clear_win = 1.2;
 void pack_where_it_pays(Scheme& scheme, int threads, const Machine& machine) {
   estimate(scheme, threads, machine);
   for (const Side side : {left, right}) {
-    if (scheme.route[side].packs || !may_gain_from_packing(scheme, side, machine)) continue;
+    if (!may_gain_from_packing(scheme, side, machine)) continue;
     const std::pair in_place{scheme.seconds, scheme.threads};
     scheme.route[side].packs = true;
     estimate(scheme, threads, machine);

@@ -76,12 +76,14 @@ std::string to_string(const Scheme& scheme) {
                                             "D"};
   std::string packed, converted;
   for (const Side side : matrices) {
+    if (scheme.route[side].shortcut) continue;
     if (scheme.route[side].packs) packed += operands[side];
     if (scheme.route[side].converts && !scheme.route[side].bypasses) converted += operands[side];
   }
 
+  const bool is_direct = packed.empty() && !scheme.uses_matrix_units();
   std::string text =
-      concat(packed.empty() ? "direct " : "packed ", scheme.table->name, ' ', scheme.arithmetic,
+      concat(is_direct ? "direct " : "packed ", scheme.table->name, ' ', scheme.arithmetic,
              ": MxNxK ", sizes([&](Group group) { return scheme.extent(group); }), ", blocks ",
              sizes([&](Group group) { return scheme.box(group); }), ", vectors along ",
              name(scheme.lanes.group));
@@ -89,7 +91,10 @@ std::string to_string(const Scheme& scheme) {
   if (!packed.empty()) text += concat(", packs ", join(packed, " "));
   if (!converted.empty()) text += concat(", converts ", join(converted, " "));
   if (scheme.route[out].bypasses) text += ", D past the caches";
-  if (scheme.pieces != 0) text += concat(", AMX on ", scheme.pieces, " x bf16");
+  if (scheme.uses_matrix_units()) {
+    const std::size_t count = scheme.products.size();
+    text += concat(", AMX with ", count, count == 1 ? " bf16 product" : " bf16 products");
+  }
   if (scheme.splits > 1) text += concat(", K in ", scheme.splits, " parts");
   return concat(text, ", ", scheme.threads, scheme.threads == 1 ? " thread" : " threads");
 }

@@ -10,6 +10,8 @@
 //
 // The output takes the same route backwards. With no stop at all this is the direct engine, and
 // with packing it is the five-loop GEMM, reading strided tensors with no transposed temporary.
+// The matrix units' kernels can often convert and transpose for themselves. An operand then takes a
+// shortcut past the first two stops, which remain for a box that falls to the vector kernels.
 
 #include <array>
 #include <cstdint>
@@ -61,6 +63,9 @@ struct Route {
   bool conjugate = false;   ///< applied by the kernel
   bool prefetches = false;  ///< an input's next box, or out's next tiles
   bool bypasses = false;    ///< out's dense copy is written past the caches
+  bool shortcut = false;    ///< the matrix units take it where it lies, past the stops
+  bool transposed = false;  ///< as in `FloatBox`, for a shortcut
+  int pieces = 0;           ///< of bf16 that each float of an input is split into
   Lanes lanes;              ///< of the packed form
 
   bool is_in_place() const { return !converts && !packs; }
@@ -82,7 +87,7 @@ struct Scheme {
   Walk walk = Walk::tiles;
   int inner_axes = 0;  ///< of a sweep: how many of out's nearest join the lanes in its inner loop
   std::array<Route, 4> route;
-  int pieces = 0;  ///< of bf16 that each float is split into for the matrix units; 0 for none
+  std::vector<PieceProduct> products;  ///< that the matrix units take; none if they are not used
   bool columns_innermost = false, entries_innermost = false;
 
   int threads = 1;
@@ -105,8 +110,10 @@ struct Scheme {
   /// Makes an axis of out the batch's first. An input that lacks it is broadcast along it.
   void move_to_batch(int i);
 
+  bool uses_matrix_units() const { return !products.empty(); }
   TileShape tile() const {
-    if (pieces != 0) return {2, static_cast<int>(panel_size * sizeof(float) / element_bytes)};
+    if (uses_matrix_units())
+      return {2, static_cast<int>(panel_size * sizeof(float) / element_bytes)};
     return lanes.group == rows ? kernels->broadcast_tile : kernels->vector_tile;
   }
 
@@ -145,6 +152,11 @@ struct Scheme {
 
 inline bool is_streamed(const Scheme& scheme, Side side) {
   return scheme.walk == Walk::streams && side == left;
+}
+
+/// Whether an input is read in place by a walk that could as well read it packed.
+inline bool may_choose_to_pack(const Scheme& scheme, Side side) {
+  return !scheme.route[side].packs && !is_streamed(scheme, side) && !scheme.uses_matrix_units();
 }
 
 /// How many elements of these axes, taken in order, are neighbours in one operand.

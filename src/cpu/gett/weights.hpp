@@ -72,12 +72,12 @@ struct Weights {
   // Cycles for each broadcast element that is the only one its tile needs from a line beyond L1.
   double lone_element_cycles = 0.76;
 
-  // These three are counted, not fitted. One product of two panels is four instructions of 16
-  // cycles, and an experiment on a Xeon sustained 70% of that rate. The others count vector
-  // operations.
-  double panel_product_cycles = 90;
+  // These three were set on Sapphire Rapids, so that the matrix units are chosen where they win.
+  // One product of two panels is four instructions of 16 cycles, but the core's other hardware
+  // thread shares the unit.
+  double panel_product_cycles = 120;
   double panel_result_cycles = 500;
-  double panel_split_cycles = 130;  // for each piece, and once more for the guard
+  double panel_split_cycles = 190;  // for each piece, and once more for the guard
 
   // The share of the shorter of arithmetic and traffic that the longer does not hide.
   double exposed_share = 0.48;

@@ -1,7 +1,6 @@
 #include "cpu/gett/worker.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "cpu/gett/conversion.hpp"
 
@@ -10,16 +9,6 @@ namespace {
 
 // A box takes from a microsecond to some tens of milliseconds.
 constexpr int boxes_per_poll = 4;
-
-// The matrix units flush denormals, and an infinity splits into NaN. They match f32 arithmetic only
-// if every piece and every product of pieces is a normal number, and no sum can overflow.
-bool suit_matrix_units(Exponents a, Exponents b, std::int64_t steps) {
-  constexpr int least_normal = -126, greatest = 127, fraction_bits = 23;
-  const int carries = 2 + std::bit_width(static_cast<std::uint64_t>(steps));
-  return std::min(a.least, b.least) - fraction_bits >= least_normal &&
-         a.least + b.least - 2 * fraction_bits >= least_normal &&
-         std::max(a.most, b.most) < greatest && a.most + b.most + carries <= greatest;
-}
 
 }  // namespace
 
@@ -127,18 +116,15 @@ void Worker::multiply(const Box& box, const Box* next, Range steps, std::int64_t
   const std::int64_t step = box.index[depth];
   const bool is_last = step + 1 == steps.end;
   const bool adds_addend = step == 0 && job_.addend != nullptr;
-  Block block{.layout = &tables.layout,
-              .left = fetch(left, box, tables),
-              .right = fetch(right, box, tables),
-              .alpha = job_.alpha,
-              .beta = adds_addend ? job_.beta : Factor{}};
+  Block block{
+      .layout = &tables.layout, .alpha = job_.alpha, .beta = adds_addend ? job_.beta : Factor{}};
   if (next != nullptr) look_ahead(block, box, *next, tables);
 
   if (!scheme_.route[out].packs) {
     block.out = unpacked_out(box);
     block.addend = adds_addend ? unpacked_addend(box, tables) : step == 0 ? nullptr : block.out;
-    call_kernel(block);
-    return finish_out(box, tables);
+    if (!call_kernel(block, box, tables, is_last)) finish_out(box, tables);
+    return;
   }
 
   // The first part of the sum goes straight into the total; each later one is added when it ends.
@@ -150,7 +136,7 @@ void Worker::multiply(const Box& box, const Box* next, Range steps, std::int64_t
   block.out = done < part ? total : memory_ + scratch_.parts + slot;
   if (adds_addend) scheme_.kernels->pack(tables.packing[out], unpacked_addend(box, tables), total);
   block.addend = adds_addend || done % part != 0 ? block.out : nullptr;
-  call_kernel(block);
+  if (call_kernel(block, box, tables, is_last)) return;
   if (done >= part && (is_last || (done + 1) % part == 0)) {
     scheme_.kernels->accumulate(total, block.out, tables.packed_bytes[out]);
   }
@@ -169,14 +155,46 @@ void Worker::look_ahead(Block& block, const Box& box, const Box& next,
   }
 }
 
-void Worker::call_kernel(Block block) const {
-  if (scheme_.pieces == 0 ||
-      !suit_matrix_units(exponents_[left], exponents_[right], block.layout->steps.count)) {
-    return scheme_.kernels->multiply(block);
+bool Worker::call_kernel(Block& block, const Box& box, const BoxTables& tables, bool is_last) {
+  if (std::optional<SplitBlock> inputs =
+          scheme_.uses_matrix_units() ? split_inputs(box, tables) : std::nullopt) {
+    const Route& route = scheme_.route[out];
+    if (is_last && route.shortcut)
+      inputs->result = {&tables.shortcuts, job_.out + box.offset_in(out), route.dtype};
+    scheme_.kernels->matrix_unit->multiply(block, *inputs);
+    return inputs->result.data != nullptr;
   }
-  block.left = memory_ + scratch_.split[left];
-  block.right = memory_ + scratch_.split[right];
-  scheme_.kernels->matrix_unit->multiply(block, scheme_.pieces);
+  block.left = fetch(left, box, tables);
+  block.right = fetch(right, box, tables);
+  scheme_.kernels->multiply(block);
+  return false;
+}
+
+std::optional<SplitBlock> Worker::split_inputs(const Box& box, const BoxTables& tables) {
+  const auto split = [&](Side side, int shift) {
+    const Route& route = scheme_.route[side];
+    const Part part = box.part_of(side);
+    const char* const tensor = (side == left ? job_.left : job_.right) + part.offset;
+    const FloatBox<const char> from =
+        route.shortcut
+            ? FloatBox<const char>{&tables.shortcuts, tensor, route.dtype, route.transposed}
+            : FloatBox<const char>{&tables.layout, fetch(side, box, tables)};
+    const SplitBox to{memory_ + scratch_.split[side], route.pieces, shift};
+    const Exponents exponents = scheme_.kernels->matrix_unit->split[side](from, to);
+    split_[side] = {part, to, PieceRange(exponents, route.pieces)};
+  };
+  for (const Side side : {left, right}) {
+    if (!split_[side] || split_[side]->part != box.part_of(side)) split(side, 0);
+  }
+  const auto shifts =
+      shifts_into_range(split_[left]->range, split_[right]->range, tables.layout.steps.count);
+  if (!shifts) return std::nullopt;
+  for (const Side side : {left, right}) {
+    if (split_[side]->box.shift != (*shifts)[side]) split(side, (*shifts)[side]);
+  }
+  return SplitBlock{split_[left]->box,
+                    split_[right]->box,
+                    {scheme_.products.data(), std::ssize(scheme_.products)}};
 }
 
 const char* Worker::fetch(Side side, const Box& box, const BoxTables& tables) {
@@ -195,10 +213,6 @@ const char* Worker::fetch(Side side, const Box& box, const BoxTables& tables) {
     char* const packed = memory_ + scratch_.packed[side];
     if (is_new) scheme_.kernels->pack(tables.packing[side], data, packed);
     data = packed;
-  }
-  if (is_new && scheme_.pieces != 0) {
-    exponents_[side] = scheme_.kernels->matrix_unit->split[side](
-        tables.layout, scheme_.pieces, data, memory_ + scratch_.split[side]);
   }
   return data;
 }

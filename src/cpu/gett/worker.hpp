@@ -10,6 +10,7 @@
 #include "core/interrupt.hpp"
 #include "cpu/common/cursor.hpp"
 #include "cpu/gett/box_tables.hpp"
+#include "cpu/gett/piece_range.hpp"
 #include "cpu/gett/scheme.hpp"
 
 namespace einloom::detail::cpu::gett {
@@ -70,6 +71,12 @@ class Worker {
     bool operator==(const Part&) const = default;
   };
 
+  struct Split {
+    Part part;
+    SplitBox box;
+    PieceRange range;
+  };
+
   struct Box {
     BoxIndex index{-1, -1, -1, -1};
     Edges edges{};
@@ -84,7 +91,10 @@ class Worker {
   const BoxTables& tables_for(const Edges& edges);
   void multiply(const Box& box, const Box* next, Range steps, std::int64_t split);
   void look_ahead(Block& block, const Box& box, const Box& next, const BoxTables& tables) const;
-  void call_kernel(Block block) const;
+  // Says whether the results have taken out's shortcut, and so are already in the tensor.
+  bool call_kernel(Block& block, const Box& box, const BoxTables& tables, bool is_last);
+  // Gives nothing if the matrix units would not be exact on these boxes.
+  std::optional<SplitBlock> split_inputs(const Box& box, const BoxTables& tables);
   const char* fetch(Side side, const Box& box, const BoxTables& tables);
   // Unpacked, a box lies in its tensor; or in out's dense copy, which `finish_out` then writes.
   const char* unpacked_addend(const Box& box, const BoxTables& tables);
@@ -103,7 +113,7 @@ class Worker {
   std::optional<BoxTables> own_whole_, latest_edge_;
   Edges latest_edges_{};
   std::array<std::optional<Part>, 2> fetched_;
-  std::array<Exponents, 2> exponents_;  // of the boxes that were last split
+  std::array<std::optional<Split>, 2> split_;
 };
 
 }  // namespace einloom::detail::cpu::gett

@@ -6,6 +6,7 @@ set(kernel_sources
   convert.cpp
   fold.cpp
   moves.cpp
+  matrix_split.cpp
   matrix_unit.cpp
   multiply.cpp
   pack.cpp
@@ -55,7 +56,7 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[a-z,]*undefined")
 endif()
 
 # The twin's matrix units are plain loops, which unoptimised would take most of the tests' time.
-set_source_files_properties(matrix_unit.cpp PROPERTIES
+set_source_files_properties(matrix_split.cpp matrix_unit.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,einloom_kernels_twin>:-O2>")
 
 # Lets the compiler turn the branches of a saturating conversion into vector selects.

@@ -3,6 +3,11 @@
 // The few AMX instructions that the matrix-unit kernel needs, with eight tiles of 16 rows of 64
 // bytes. The plain twin rounds and flushes as Intel's manual says the hardware does.
 
+#if defined(__linux__)
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
 #include "cpu/kernels/vec.hpp"
 
 namespace einloom::detail::cpu::EINLOOM_TABLE {
@@ -10,6 +15,11 @@ namespace einloom::detail::cpu::EINLOOM_TABLE {
 inline constexpr int tile_rows = 16;
 inline constexpr int tile_row_bytes = 64;
 inline constexpr int tile_bytes = tile_rows * tile_row_bytes;
+/// One piece of a panel, for `panel_size` steps of the sum.
+inline constexpr int piece_bytes = 2 * tile_bytes;
+
+/// For an exponent that a normal f32 can have.
+EINLOOM_HOT float power_of_two(int exponent) { return bits_as<float>((exponent + 127) << 23); }
 
 #if !defined(EINLOOM_PLAIN_TWIN)
 
@@ -17,6 +27,17 @@ inline constexpr int tile_bytes = tile_rows * tile_row_bytes;
 /// do not tell the compiler which memory they touch.
 class Tiles {
  public:
+  /// Linux keeps the registers from a process until it asks. From then on every signal frame has
+  /// room for them, and a small `sigaltstack` is refused, so this is not called without need.
+  static bool request() {
+#if defined(__linux__)
+    constexpr long request_permission = 0x1023, tile_data = 18;
+    return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+#else
+    return false;
+#endif
+  }
+
   EINLOOM_HOT Tiles() {
     struct alignas(64) Configuration {
       std::uint8_t palette = 1, start_row = 0, reserved[14]{};
@@ -68,6 +89,8 @@ class Tiles {
 
 class Tiles {
  public:
+  static bool request() { return true; }
+
   template <int To>
   void zero() {
     for (Words& row : tile_[To]) row = Words{};

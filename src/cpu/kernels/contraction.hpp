@@ -7,6 +7,8 @@
 
 #include <cstdint>
 
+#include <einloom/dtype.hpp>
+
 namespace einloom::detail::cpu {
 namespace gett {
 
@@ -69,6 +71,7 @@ struct BlockLayout {
   /// With lanes along `depth`, further steps that have only `step_filled` bytes.
   Table<OffsetPair> partial_steps;
   int step_filled = 0;
+  std::int64_t lane_stride = 0;  ///< of a left that the matrix units read transposed
   /// Each step is at the next vector of left, and the next element or vector of right.
   bool steps_are_dense = false;
   /// A sweep has one step, and one element of right for each outer slot.
@@ -131,12 +134,47 @@ struct Exponents {
 /// The matrix units work on panels this many floats wide, and this many steps of the sum at once.
 inline constexpr int panel_size = 32;
 
-/// For a block with lanes along rows, and both inputs packed with dense steps.
+/// Which bf16 piece of left is multiplied by which of right. Piece 0 is the largest.
+struct PieceProduct {
+  int left, right;
+};
+
+/// The products that matter to an f32. Each changes one factor only, so that the other stays in its
+/// tiles, whichever of them are left out. This order also rebuilds a value exactly from its pieces.
+inline constexpr PieceProduct piece_products[]{{1, 1}, {1, 0}, {2, 0}, {0, 0}, {0, 1}, {0, 2}};
+
+/// A box of f32, c64, f16 or bf16, where the matrix units' kernels read or write it.
+template <class Byte>
+struct FloatBox {
+  const BlockLayout* layout = nullptr;
+  Byte* data = nullptr;
+  DType dtype = DType::f32;
+  /// Left has its lanes as neighbours, and right its steps. If this is set, left has its steps as
+  /// neighbours, and right its columns.
+  bool is_transposed = false;
+};
+
+/// A box of an input, times 2^shift, as panels of bf16 pieces.
+struct SplitBox {
+  char* panels;
+  int pieces;
+  int shift = 0;
+};
+
+/// The inputs of a block, split.
+struct SplitBlock {
+  SplitBox left, right;
+  Table<PieceProduct> products;
+  FloatBox<char> result;  ///< if it has data, it takes the results in place of the block's out
+};
+
+/// For a block with lanes along rows.
 struct MatrixUnitKernels {
-  /// For left and for right: splits each float of a packed box into one to three bf16 pieces.
-  Exponents (*split[2])(const BlockLayout& layout, int pieces, const char* packed, char* tiles);
-  /// Takes the block's left and right as split boxes.
-  void (*multiply)(const Block& block, int pieces);
+  /// Asks the operating system for the tile registers, which it may refuse.
+  bool (*request)();
+  /// For left and for right. Gives the exponents from before the shift.
+  Exponents (*split[2])(const FloatBox<const char>& from, const SplitBox& to);
+  void (*multiply)(const Block& block, const SplitBlock& inputs);
 };
 
 /// The kernels for one type of arithmetic.

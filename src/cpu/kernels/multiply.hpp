@@ -58,7 +58,12 @@ void pack(const Packing& packing, const char* tensor, char* packed);
 template <int ElementBytes>
 void unpack(const Packing& packing, char* tensor, const char* packed);
 
-/// Defined in tables of 64-byte vectors only.
+// Defined in tables of 64-byte vectors only.
+
+Exponents split_left(const FloatBox<const char>& from, const SplitBox& to);
+Exponents split_real_right(const FloatBox<const char>& from, const SplitBox& to);
+Exponents split_complex_right(const FloatBox<const char>& from, const SplitBox& to);
+
 extern const MatrixUnitKernels real_matrix_unit, complex_matrix_unit;
 
 extern const ContractionKernels contraction_kernels;

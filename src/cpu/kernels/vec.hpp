@@ -377,7 +377,13 @@ EINLOOM_HOT Halves narrow_f16(Vec<float> wide) {
 }
 
 EINLOOM_HOT Vec<float> widen_bf16(Halves bits) {
-  return bits_as<Vec<float>>(__builtin_convertvector(bits, Vec<std::uint32_t>) << 16);
+  using Words = Vec<std::uint32_t>;
+#if defined(__AVX512F__)  // GCC 12 would widen each half of the vector by itself
+  const auto words = bits_as<Words>(_mm512_maskz_cvtepu16_epi32(0xFFFF, bits_as<__m256i>(bits)));
+#else
+  const auto words = __builtin_convertvector(bits, Words);
+#endif
+  return bits_as<Vec<float>>(words << 16);
 }
 
 EINLOOM_HOT Halves narrow_bf16(Vec<float> wide) {

@@ -12,9 +12,6 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
-#if defined(__linux__)
-#include <sys/syscall.h>
-#endif
 
 namespace einloom::detail::cpu {
 
@@ -35,17 +32,6 @@ extern const KernelTable table;
 namespace {
 
 #if defined(__x86_64__)
-
-/// Linux keeps the tile registers from a process until it asks, and may refuse.
-bool request_tiles() {
-#if defined(__linux__)
-  constexpr long request_permission = 0x1023;
-  constexpr long tile_data = 18;
-  return syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
-#else
-  return false;
-#endif
-}
 
 /// The best instruction set, up to `cap`, that both processor and operating system support.
 Isa supported_isa(Isa cap) {
@@ -68,7 +54,7 @@ Isa supported_isa(Isa cap) {
     return std::min(cap, Isa::avx2);
   }
   const bool tiles = all(saved_state, tile_state) && all(edx, amx_bf16_and_tile);
-  return cap == Isa::amx && tiles && request_tiles() ? Isa::amx : std::min(cap, Isa::avx512);
+  return std::min(cap, tiles ? Isa::amx : Isa::avx512);
 }
 
 #else

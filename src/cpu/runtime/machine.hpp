@@ -10,7 +10,7 @@
 
 namespace einloom::detail::cpu {
 
-/// In rising order. `amx` is the AVX-512 table with permission to use its tile kernels.
+/// In rising order. `amx` is the AVX-512 table on a processor that can run its tile kernels.
 enum class Isa : std::uint8_t { portable, avx2, avx512, amx };
 
 const char* name(Isa isa);
