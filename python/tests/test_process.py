@@ -178,8 +178,8 @@ def test_the_tile_registers_are_asked_for_only_by_a_plan_that_uses_them():
 
         def may_use_tiles():
             arch_prctl, get_permissions, tile_data = 158, 0x1022, 18
-            granted = ctypes.c_uint64()
-            assert ctypes.CDLL(None).syscall(arch_prctl, get_permissions, ctypes.byref(granted)) == 0
+            libc, granted = ctypes.CDLL(None), ctypes.c_uint64()
+            assert libc.syscall(arch_prctl, get_permissions, ctypes.byref(granted)) == 0
             return granted.value >> tile_data & 1
 
         a = np.ones((600, 600))
