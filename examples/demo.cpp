@@ -108,7 +108,8 @@ bool run(const Term& term, const Orbitals& orbitals) {
 
 int main(int argc, char** argv) try {
   Orbitals orbitals;
-  if (argc == 3) orbitals = {std::atoll(argv[1]), std::atoll(argv[2])};
+  if (argc == 3)
+    orbitals = {std::strtoll(argv[1], nullptr, 10), std::strtoll(argv[2], nullptr, 10)};
   if (argc == 2 || argc > 3 || orbitals.occupied < 1 || orbitals.virtuals < 1) {
     std::fprintf(stderr, "usage: %s [occupied virtual], two positive numbers of orbitals\n",
                  argv[0]);

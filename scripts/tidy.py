@@ -41,7 +41,7 @@ def main() -> int:
                 "--extra-arg=-Wno-ignored-optimization-argument",
             ]
             run = subprocess.run(
-                ["clang-tidy-19", "-p", folder, *options, file], capture_output=True, text=True
+                ["clang-tidy-22", "-p", folder, *options, file], capture_output=True, text=True
             )
             if run.returncode != 0:
                 print(run.stdout or run.stderr, flush=True)

@@ -71,7 +71,7 @@ class EinsumExecutable::Runner {
       // The one slice may have been named more than once.
       const std::size_t last = self_.steps_.size() - 1;
       run_steps(0, last);
-      for (double count = 0; count < slices; ++count) {
+      for (std::int64_t count = 0; count < static_cast<std::int64_t>(slices); ++count) {
         run_last_step(call_.output, call_.alpha, count == 0 ? call_.beta : 1);
       }
     } else {
