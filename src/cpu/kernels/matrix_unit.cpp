@@ -76,7 +76,8 @@ EINLOOM_HOT void write_panel(const Block& block, const SplitBlock& inputs, const
     tiles.store<1>(sums + 1, stride);
     tiles.store<3>(sums + tile_rows * 2 + 1, stride);
   }
-  for (const int shift : {inputs.left.shift, inputs.right.shift}) {
+  const int shifts[]{inputs.left.shift, inputs.right.shift};  // their sum may be no f32's exponent
+  for (const int shift : shifts) {
     for (int n = 0; shift != 0 && n < at.rows * panel_size; ++n) sums[n] *= power_of_two(-shift);
   }
   if constexpr (Complex) {
