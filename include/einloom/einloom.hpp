@@ -14,6 +14,7 @@
 #include <einloom/dtype.hpp>
 #include <einloom/einsum.hpp>
 #include <einloom/errors.hpp>
+#include <einloom/executor.hpp>
 #include <einloom/layout.hpp>
 #include <einloom/memory_resource.hpp>
 #include <einloom/op.hpp>

@@ -1,7 +1,5 @@
 #include "core/affinity.hpp"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -10,9 +8,9 @@
 #include <atomic>
 #include <cstdlib>
 #include <optional>
-#include <string_view>
 
 #include "core/lazy.hpp"
+#include "core/libraries.hpp"
 
 namespace einloom::detail {
 namespace {
@@ -30,10 +28,10 @@ int count(const std::optional<cpu_set_t>& mask) {
 
 const int cores_at_load = count(mask_of(0));
 
-void add_places(void* openmp, cpu_set_t& mask) {
-  const auto places = reinterpret_cast<int (*)()>(dlsym(openmp, "omp_get_num_places"));
-  const auto size = reinterpret_cast<int (*)(int)>(dlsym(openmp, "omp_get_place_num_procs"));
-  const auto list = reinterpret_cast<void (*)(int, int*)>(dlsym(openmp, "omp_get_place_proc_ids"));
+void add_places(const Library& openmp, cpu_set_t& mask) {
+  const auto places = openmp.function<int()>("omp_get_num_places");
+  const auto size = openmp.function<int(int)>("omp_get_place_num_procs");
+  const auto list = openmp.function<void(int, int*)>("omp_get_place_proc_ids");
   if (places == nullptr || size == nullptr || list == nullptr) return;
   std::array<int, CPU_SETSIZE> cores;
   for (int place = 0; place < places() && size(place) <= CPU_SETSIZE; ++place) {
@@ -50,25 +48,8 @@ cpu_set_t openmp_places() {
                            [](const char* name) { return std::getenv(name) != nullptr; })) {
     return mask;
   }
-  // The loader's lock is held during the walk, so the libraries are opened after it.
-  struct Runtimes {
-    std::array<const char*, 8> paths{};
-    std::size_t count = 0;
-  } runtimes;
-  const auto note = [](dl_phdr_info* library, std::size_t, void* found) {
-    auto& [paths, count] = *static_cast<Runtimes*>(found);
-    const std::string_view path = library->dlpi_name;
-    for (const char* stem : {"/libgomp", "/libomp", "/libiomp"}) {
-      if (path.find(stem) != path.npos && count < paths.size()) paths[count++] = library->dlpi_name;
-    }
-    return 0;
-  };
-  dl_iterate_phdr(note, &runtimes);
-  for (std::size_t i = 0; i < runtimes.count; ++i) {
-    if (void* const openmp = dlopen(runtimes.paths[i], RTLD_LAZY | RTLD_NOLOAD)) {
-      add_places(openmp, mask);
-      dlclose(openmp);
-    }
+  for (const Library& openmp : find_libraries(openmp_names)) {
+    if (openmp) add_places(openmp, mask);
   }
   return mask;
 }

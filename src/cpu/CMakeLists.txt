@@ -25,6 +25,9 @@ target_sources(einloom_internal PRIVATE
   plan/plan.cpp
   plan/relay.cpp
   runtime/machine.cpp
+  runtime/neighbours.cpp
+  runtime/openblas.cpp
+  runtime/openmp.cpp
   runtime/processors.cpp
   runtime/threads.cpp
 )

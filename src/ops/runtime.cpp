@@ -1,5 +1,7 @@
 #include <einloom/runtime.hpp>
 
+#include <einloom/executor.hpp>
+
 #include "core/message.hpp"
 #include "cpu/runtime/machine.hpp"
 #include "cpu/runtime/threads.hpp"
@@ -12,6 +14,8 @@ using namespace detail;
 int get_num_threads() { return cpu::num_threads(); }
 
 void set_num_threads(int threads) { cpu::set_num_threads(threads); }
+
+Executor* set_executor(Executor* executor) noexcept { return cpu::set_executor(executor); }
 
 Info info() {
   const cpu::Machine& machine = cpu::this_machine();

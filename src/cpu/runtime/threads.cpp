@@ -9,16 +9,18 @@
 #include <array>
 #include <chrono>
 #include <condition_variable>
-#include <exception>
 #include <mutex>
 #include <new>
 #include <thread>
-#include <utility>
+
+#include <einloom/executor.hpp>
 
 #include "core/affinity.hpp"
 #include "core/background.hpp"
 #include "core/interrupt.hpp"
 #include "core/message.hpp"
+#include "cpu/runtime/job.hpp"
+#include "cpu/runtime/neighbours.hpp"
 #include "cpu/runtime/processors.hpp"
 
 namespace einloom::detail::cpu {
@@ -31,26 +33,6 @@ constexpr std::chrono::microseconds worker_spin{60};
 constexpr std::chrono::microseconds caller_yield{1000};
 /// How often a sleeping caller wakes to listen for an interrupt.
 constexpr std::chrono::milliseconds caller_nap{20};
-
-/// Rounding and flush-to-zero modes are per thread. Workers adopt the caller's, so that a result
-/// does not depend on who ran which task.
-struct FloatModes {
-#if defined(__x86_64__)
-  static std::uint64_t get() { return __builtin_ia32_stmxcsr() & ~exception_flags; }
-  static void set(std::uint64_t modes) { __builtin_ia32_ldmxcsr(static_cast<unsigned>(modes)); }
-  static constexpr unsigned exception_flags = 0x3f;
-#elif defined(__aarch64__)
-  static std::uint64_t get() {
-    std::uint64_t modes = 0;
-    asm volatile("mrs %0, fpcr" : "=r"(modes));
-    return modes;
-  }
-  static void set(std::uint64_t modes) { asm volatile("msr fpcr, %0" : : "r"(modes)); }
-#else
-  static std::uint64_t get() { return 0; }
-  static void set(std::uint64_t) {}
-#endif
-};
 
 void relax() {
 #if defined(__x86_64__)
@@ -78,34 +60,38 @@ bool poll(std::chrono::microseconds limit, Ready ready, Pause pause) {
 class Pool {
  public:
   /// Runs the job and returns true, or returns false at once if another holds the pool.
-  bool try_run(int tasks, TaskFunction function, const void* context) {
+  bool try_run(Job& job) {
     const int helpers =
-        std::min({tasks, std::max(num_threads(), usable_processors()), max_threads}) - 1;
+        std::min({job.tasks(), std::max(num_threads(), usable_processors()), max_threads}) - 1;
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    prepare_workers(helpers);
+    const Team* const team = neighbours_.make_way(sleeping_.load() == workers_);
+    const int own_helpers = team != nullptr ? helpers - (team->size() - 1) : helpers;
+    prepare_workers(own_helpers);
 
-    job_ = {function, context, FloatModes::get(), tasks};
-    unfinished_.store(tasks - 1, std::memory_order_relaxed);
-    unclaimed_.store(tasks - 1);
-    wake(helpers);
+    job_ = &job;
+    unfinished_.store(job.tasks() - 1, std::memory_order_relaxed);
+    unclaimed_.store(job.tasks() - 1);
+    wake(own_helpers);
+    if (team != nullptr) {
+      team->run([this](bool is_caller) { is_caller ? lead() : claim_tasks(); });
+    } else {
+      lead();
+    }
 
-    run_task(0);
-    claim_tasks();
-    wait_for_workers();
-
-    const std::exception_ptr error = std::exchange(error_, nullptr);
+    neighbours_.resume();
     busy_.store(false, std::memory_order_release);
-    if (error) std::rethrow_exception(error);
     return true;
   }
 
+  /// In a forked child, where a job that was running will never end.
+  void abandon() { neighbours_.resume(); }
+
  private:
-  struct Job {
-    TaskFunction function;
-    const void* context;
-    std::uint64_t float_modes;
-    int tasks;
-  };
+  void lead() {
+    job_->run(0);
+    claim_tasks();
+    wait_for_workers();
+  }
 
   void prepare_workers(int wanted) {
     // The process may have been pinned when the workers were started.
@@ -155,27 +141,12 @@ class Pool {
       const int left = unclaimed_.fetch_sub(1, std::memory_order_acquire);
       if (left <= 0) return;
       // The job cannot end, and so cannot change, before this task does.
-      if (FloatModes::get() != job_.float_modes) FloatModes::set(job_.float_modes);
-      run_task(job_.tasks - left);
+      job_->run(job_->tasks() - left);
       if (unfinished_.fetch_sub(1) == 1 && caller_sleeps_.load()) {
         const std::lock_guard lock(mutex_);
         finished_.notify_one();
       }
     }
-  }
-
-  template <class F>
-  void keeping_error(const F& f) {
-    try {
-      f();
-    } catch (...) {
-      const std::lock_guard lock(mutex_);
-      if (!error_) error_ = std::current_exception();
-    }
-  }
-
-  void run_task(int task) {
-    keeping_error([&] { job_.function(job_.context, task); });
   }
 
   void wait_for_workers() {
@@ -186,7 +157,7 @@ class Pool {
     while (!done()) {
       // Only this thread can hear a listener, and the workers' last tasks may be long.
       if (Interrupt* const interrupt = Interrupt::current())
-        keeping_error([interrupt] { interrupt->poll(); });
+        job_->attempt([interrupt] { interrupt->poll(); });
       std::unique_lock lock(mutex_);
       finished_.wait_for(lock, caller_nap, done);
     }
@@ -195,14 +166,14 @@ class Pool {
 
   // What a worker needs to start shares one cache line; what the caller watches has another.
   alignas(128) std::atomic<int> unclaimed_{0};
-  Job job_{};
+  Job* job_ = nullptr;
   alignas(128) std::atomic<int> unfinished_{0};
   std::atomic<bool> caller_sleeps_{false};
   alignas(128) std::atomic<bool> busy_{false};
   std::atomic<int> sleeping_{0};
   int workers_ = 0;
   int cores_ = 0;  // that the workers were last given
-  std::exception_ptr error_;
+  Neighbours neighbours_;
   std::mutex mutex_;
   std::condition_variable posted_;
   std::condition_variable finished_;
@@ -211,6 +182,8 @@ class Pool {
 
 // The pool is never destroyed, since work may still be running while the process exits.
 std::atomic<Pool*> current_pool{nullptr};
+
+std::atomic<Executor*> host_executor{nullptr};
 
 constexpr int not_yet_read = 0;
 constexpr int follows_processors = -1;
@@ -221,7 +194,10 @@ Pool* pool() {
   Pool* existing = current_pool.load(std::memory_order_acquire);
   if (existing != nullptr) return existing;
   // A forked child has none of the workers, and perhaps a locked mutex: it starts afresh.
-  if (pthread_atfork(nullptr, nullptr, [] { current_pool.store(nullptr); }) != 0) return nullptr;
+  const auto start_afresh = [] {
+    if (Pool* const parents = current_pool.exchange(nullptr)) parents->abandon();
+  };
+  if (pthread_atfork(nullptr, nullptr, start_afresh) != 0) return nullptr;
   Pool* fresh = new (std::nothrow) Pool;
   if (current_pool.compare_exchange_strong(existing, fresh)) return fresh;
   delete fresh;
@@ -246,9 +222,18 @@ void set_num_threads(int threads) {
   thread_setting.store(threads, std::memory_order_relaxed);
 }
 
+Executor* set_executor(Executor* executor) { return host_executor.exchange(executor); }
+
 void run_tasks(int tasks, TaskFunction function, const void* context) {
-  Pool* const workers = tasks > 1 ? pool() : nullptr;
-  if (workers != nullptr && workers->try_run(tasks, function, context)) return;
+  if (tasks > 1) {
+    Job job(tasks, function, context);
+    if (Executor* const executor = host_executor.load()) {
+      executor->run(tasks, [&job](int task) { job.run(task); });
+      return job.rethrow();
+    }
+    if (Pool* const workers = pool(); workers != nullptr && workers->try_run(job))
+      return job.rethrow();
+  }
   for (int task = 0; task < tasks; ++task) function(context, task);
 }
 

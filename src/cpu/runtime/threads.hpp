@@ -1,9 +1,13 @@
 #pragma once
 
-// The process's persistent pool of worker threads.
+// Parallel work, on the process's pool of worker threads or on the host's `Executor`.
 
 #include <atomic>
 #include <cstdint>
+
+namespace einloom {
+class Executor;
+}
 
 namespace einloom::detail::cpu {
 
@@ -16,14 +20,18 @@ int num_threads();
 /// Throws `InvalidArgument` unless `threads` is from 1 to `max_threads`.
 void set_num_threads(int threads);
 
+/// Null for the pool. Returns the one before.
+Executor* set_executor(Executor* executor);
+
 using TaskFunction = void (*)(const void* context, int task);
 
 /// The type-erased form of `parallel`.
 void run_tasks(int tasks, TaskFunction function, const void* context);
 
 /// Calls `f(task)` once for each task in [0, tasks), on up to `tasks` threads, and returns when all
-/// are done. The caller takes part, starting with task 0. Nothing is allocated once the workers
-/// exist. If tasks throw, the first exception reaches the caller, and other tasks may not run.
+/// are done. On the pool the caller takes part, starting with task 0, and nothing is allocated once
+/// the workers exist. If tasks throw, the first exception reaches the caller, and other tasks may
+/// not run.
 ///
 /// Tasks must not wait on each other: when the pool is serving another call, nested or concurrent,
 /// or has no workers to give, they run one after another on the caller.
