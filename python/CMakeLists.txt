@@ -4,7 +4,8 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(einloom_python NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS
-  src/array.cpp src/einsum.cpp src/module.cpp src/numpy.cpp src/operations.cpp)
+  src/array.cpp src/einsum.cpp src/fast_path.cpp src/module.cpp src/numpy.cpp
+  src/operations.cpp src/signature.cpp)
 einloom_apply_settings(einloom_python)
 einloom_limit_frames(einloom_python)
 target_compile_definitions(einloom_python PRIVATE EINLOOM_PYTHON_VERSION="${PROJECT_VERSION}")
@@ -17,9 +18,10 @@ install(TARGETS einloom_python LIBRARY DESTINATION einloom COMPONENT python EXCL
 set(package "${CMAKE_CURRENT_BINARY_DIR}/einloom")
 set_target_properties(einloom_python PROPERTIES
   OUTPUT_NAME _einloom LIBRARY_OUTPUT_DIRECTORY "${package}")
-file(MAKE_DIRECTORY "${package}")
-file(GLOB modules CONFIGURE_DEPENDS einloom/*.py)
+set(sources "${CMAKE_CURRENT_SOURCE_DIR}/einloom")
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE "${sources}" einloom/*.py)
 foreach(module IN LISTS modules)
-  cmake_path(GET module FILENAME name)
-  file(CREATE_LINK "${module}" "${package}/${name}" SYMBOLIC COPY_ON_ERROR)
+  cmake_path(GET module PARENT_PATH folder)
+  file(MAKE_DIRECTORY "${package}/${folder}")
+  file(CREATE_LINK "${sources}/${module}" "${package}/${module}" SYMBOLIC COPY_ON_ERROR)
 endforeach()

@@ -1,7 +1,8 @@
 """Tensor contraction, permutation and reduction on CPUs and CUDA GPUs.
 
 `einsum` takes the place of `numpy.einsum` and `torch.einsum`. `plan` fixes the order of a large
-contraction, to inspect it, repeat it or spread it over machines.
+contraction, to inspect it, repeat it or spread it over machines. `accelerate` serves the calls of
+a program that knows nothing of einloom.
 """
 
 # cotengra looks for these in any back end.
@@ -16,10 +17,12 @@ from ._operations import elementwise, reduce
 from ._plan import Plan, einsum_path, plan
 from ._runtime import empty_cache, get_num_threads, info, set_num_threads
 from ._special_cases import tensordot, transpose
+from ._switch import accelerate
 
 __all__ = [
     "Plan",
     "__version__",
+    "accelerate",
     "einsum",
     "einsum_path",
     "elementwise",

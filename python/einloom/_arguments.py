@@ -16,7 +16,13 @@ Equation = str | tuple[tuple[Sublist, ...], Sublist | None]
 Path = tuple[tuple[int, ...], ...]
 
 ELLIPSIS = -1
-_SEARCHES = ("auto", "greedy", "optimal")
+#: Our three searches, by their own names and by those of the like in opt_einsum.
+_SEARCHES = {
+    **dict.fromkeys(["auto", "auto-hq", "branch-1", "branch-2", "branch-all"], "auto"),
+    **dict.fromkeys(["random-greedy", "random-greedy-128"], "auto"),
+    **dict.fromkeys(["greedy", "eager", "opportunistic"], "greedy"),
+    **dict.fromkeys(["optimal", "dp", "dynamic-programming"], "optimal"),
+}
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 _PRECISIONS = ("standard", "strict", "high", "low")
 #: Below this many operands there is no need to ask, which torch.compile could not follow.
@@ -27,10 +33,12 @@ class Options(NamedTuple):
     dtype: str | None = None
     order: str | None = None
     casting: str = "safe"
-    #: One of `_SEARCHES`, "none" or a path.
+    #: "auto", "greedy", "optimal", "none" or a path.
     optimize: str | Path = "auto"
     precision: str = "standard"
     memory_limit: int | None = None
+    #: Whether to conjugate each operand.
+    conj: tuple[bool, ...] | None = None
 
     @property
     def sums_ellipsis(self) -> bool:
@@ -95,6 +103,8 @@ def split(first: Any, rest: tuple[Any, ...]) -> tuple[Equation, tuple[Any, ...]]
 def _optimize(value: Any) -> str | Path:
     if value is None or isinstance(value, (bool, np.bool_)):
         return "auto" if value else "none"
+    if hasattr(value, "get_path"):  # A tree of cotengra's.
+        return _path(value.get_path())
     if isinstance(value, (list, tuple)):
         if len(value) == 0 or not isinstance(value[0], str):
             return _path(value)
@@ -104,11 +114,11 @@ def _optimize(value: Any) -> str | Path:
             value = value[0]
     if not isinstance(value, str):
         raise TypeError(
-            f"einsum: optimize is {value!r}, not a bool, the name of a search or a path"
+            f"einsum: optimize is {value!r}, not a bool, the name of a search, a path or a tree"
         )
     if value not in _SEARCHES:
         raise ValueError(f"einsum: optimize is {value!r}, not one of {', '.join(_SEARCHES)}")
-    return value
+    return _SEARCHES[value]
 
 
 def _path(steps: Any) -> Path:
@@ -119,6 +129,18 @@ def _path(steps: Any) -> Path:
         what = f"einsum: a position in step {index} of the path"
         path.append(tuple([integer(position, what, 2**31) for position in step]))
     return tuple(path)
+
+
+def flags(conj: Any, operands: int) -> tuple[bool, ...] | None:
+    """The argument `conj`, or None if it conjugates nothing."""
+    if conj is None:
+        return None
+    listed = list(conj) if is_list(conj) else [None]
+    if not all(isinstance(x, (int, np.bool_, np.integer)) and x in (0, 1) for x in listed):
+        raise TypeError(f"einsum: conj is {conj!r}, not True or False for each operand")
+    if len(listed) != operands:
+        raise ValueError(f"einsum: conj has {len(listed)} flags but there are {operands} operands")
+    return tuple(map(bool, listed)) if any(listed) else None
 
 
 def options(

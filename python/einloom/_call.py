@@ -31,6 +31,41 @@ def refuse_units(operation: str, operands: Sequence[Any], out: Any) -> None:
             _units.refuse(f"{operation}: {which}", operand)
 
 
+def settle(
+    operation: str,
+    inputs: Sequence[native.Spec],
+    out: native.Spec | None,
+    dtype: str | None = None,
+    casting: str = "safe",
+    factors: Sequence[Any] = (),
+    beta: Any = 0,
+) -> str:
+    """Gives the type to compute in. `factors` scale the operands, and `beta` scales `out`."""
+    what = f"{operation}: a scalar"
+    _units.refuse(what, beta)
+    is_complex = sum(_types.has_imaginary_part(what, factor) for factor in factors) > 0
+    if out is None and beta != 0:
+        raise ValueError(f"{operation}: beta scales out, but there is no out")
+    dtypes = [spec.dtype for spec in inputs]
+    return _types.settle(operation, dtypes, out.dtype if out else None, dtype, casting, is_complex)
+
+
+def check_out(operation: str, out: native.Spec | None, shape: tuple[int, ...]) -> None:
+    if out and out.shape != shape:
+        raise ValueError(f"{operation}: the result has shape {shape} but out has {out.shape}")
+
+
+def on_tensors(
+    fast: native.FastPath, operands: tuple[Any, ...], out: Any, scalars: Any, settings: Any
+) -> Any:
+    """The result by the fast path, or None unless the operands are PyTorch's and it has one."""
+    if out is not None or framework_of(operands[0]) is not TORCH:
+        return None
+    from . import _torch_fast
+
+    return _torch_fast.attempt(fast, operands, scalars, settings)
+
+
 class Call:
     """Use it in this order: construct, `settle`, `output`, do the work on `stream`, `finish`."""
 
@@ -107,22 +142,10 @@ class Call:
         factors: Sequence[Any] = (),
         beta: Any = 0,
     ) -> str:
-        """Gives the type to compute in. `factors` scale the operands, and `beta` scales `out`."""
-        what = f"{self._operation}: a scalar"
-        _units.refuse(what, beta)
-        is_complex = sum(_types.has_imaginary_part(what, factor) for factor in factors) > 0
-        if self.target is None and beta != 0:
-            raise ValueError(f"{self._operation}: beta scales out, but there is no out")
-        inputs = [array.dtype for array in self.inputs]
-        out = self.target.dtype if self.target else None
-        return _types.settle(self._operation, inputs, out, dtype, casting, is_complex)
+        return settle(self._operation, self.inputs, self.target, dtype, casting, factors, beta)
 
     def check_out(self, spec: native.Spec) -> None:
-        if self.target and self.target.shape != spec.shape:
-            raise ValueError(
-                f"{self._operation}: the result has shape {spec.shape} "
-                f"but out has {self.target.shape}"
-            )
+        check_out(self._operation, self.target, spec.shape)
 
     def output(self, spec: native.Spec) -> native.Array:
         """Where to write a result like `spec`: `out`, a stand-in for it, or a new array."""
@@ -144,8 +167,9 @@ class Call:
         target = self.output(spec)
         if target.is_native:
             labels = range(len(spec.shape))
-            term = (array, labels, "conj" if array.conjugate else "identity", 1)
-            native.elementwise([term], (target, labels, "identity", 1), [], False, self.stream)
+            term = (array, labels, "conj" if array.conjugate else "identity")
+            copy = native.elementwise([term], (target, labels, "identity"), [], False, self.stream)
+            copy.call((array,), target, (1,))
         else:
             self._out[...] = value
         return self.finish()

@@ -3,7 +3,7 @@ from typing import Any, TypeAlias, final
 
 _Shape: TypeAlias = tuple[int, ...]
 _Listener: TypeAlias = Callable[[float], object] | None
-_Term: TypeAlias = tuple[Array, Sequence[int], str, object]
+_Term: TypeAlias = tuple[Spec, Sequence[int], str]
 
 kinds: dict[str, int]
 version: str
@@ -14,7 +14,10 @@ class Stream:
     def synchronize(self) -> None: ...
 
 class Spec:
-    def __init__(self, dtype: str, shape: Iterable[int], device: str) -> None: ...
+    def __init__(
+        self, dtype: str, shape: Iterable[int], device: str, strides: Iterable[int] | None = None
+    ) -> None: ...
+    def conjugated(self) -> Spec: ...
     @property
     def dtype(self) -> str: ...
     @property
@@ -62,17 +65,55 @@ class NetworkPlan:
     def cuts(self) -> list[tuple[int, int]]: ...
     def result_spec(self, inputs: Sequence[Spec], order: str, /) -> Spec: ...
 
+class Routine:
+    """Work that is planned for arrays of one signature, which it does not check."""
+
+    @property
+    def output(self) -> Spec: ...
+    def require_memory_with_output(self) -> None: ...
+    def call(self, operands: tuple[Any, ...], out: Any, scalars: tuple[Any, ...]) -> Any: ...
+
 @final
-class Kernel:
+class Tally:
+    @property
+    def calls(self) -> int: ...
+    @property
+    def seconds(self) -> float: ...
+    def add(self, seconds: float, /) -> None: ...
+
+@final
+class FastPath:
+    """Remembers what recent calls came to, by their arrays' signature and their settings' values.
+
+    For a new kind of call it asks `learn(signature, scalars, *settings)`. That may depend on each
+    scalar's type, and on whether it is 0, 1, real or complex. If the answer is a routine, or a
+    routine and a tally, `call` runs it and returns the result. Any other answer is itself returned.
+
+    `call` returns `otherwise` for arguments that have no such key. Given a `newcomer`, it returns
+    that for small arrays of a kind that is still too rare to repay its planning. It remembers
+    at least the last `calls` kinds, and at most twice as many.
+    """
+
+    def __init__(
+        self, learn: Callable[..., object], otherwise: object = None, newcomer: object = None, calls: int = 1024
+    ) -> None: ...
+    def call(
+        self,
+        operands: tuple[Any, ...],
+        out: Any,
+        scalars: tuple[Any, ...],
+        settings: tuple[Any, ...],
+    ) -> Any: ...
+    def trust(self, kinds: int, /) -> None:
+        """Lets this many new kinds of call be planned at once, however small."""
+
+@final
+class Kernel(Routine):
     def __init__(
         self, plan: NetworkPlan, inputs: Sequence[Spec], output: Spec, precision: str, /
     ) -> None: ...
     @property
-    def output(self) -> Spec: ...
-    @property
     def peak_bytes(self) -> int: ...
-    def require_memory_with_output(self) -> None: ...
-    def einsum(self, operands: tuple[Any, ...], out: Any, alpha: object, beta: object) -> Any: ...
     def run(
         self,
         operands: tuple[Array, ...],
@@ -112,7 +153,7 @@ def rebuild(
     memory_limit: int | None,
 ) -> NetworkPlan: ...
 def promote(dtypes: Sequence[str], /) -> str: ...
-def reduce(input: _Term, output: _Term, op: str, stream: Stream, /) -> None: ...
+def reduction(input: _Term, output: _Term, op: str, stream: Stream, /) -> Routine: ...
 def elementwise(
     inputs: Iterable[_Term],
     output: _Term,
@@ -120,7 +161,7 @@ def elementwise(
     groups_right: bool,
     stream: Stream,
     /,
-) -> None: ...
+) -> Routine: ...
 def info() -> dict[str, Any]: ...
 def get_num_threads() -> int: ...
 def set_num_threads(threads: int, /) -> None: ...

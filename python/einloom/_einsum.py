@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from . import _arguments, _kernels, _types, _units
+from . import _arguments, _kernels, _types
 from . import _einloom as native
 from ._arguments import Equation, Options
-from ._call import Call, refuse_units
-from ._einloom import signature
+from ._call import Call, on_tensors, refuse_units, settle
 from ._frameworks import (
     DLPACK,
     TORCH,
@@ -20,15 +19,17 @@ from ._frameworks import (
     stands_in_for_tensor,
     view_places,
 )
-from ._kernels import FEW_OPERANDS
 
 Order = Literal["C", "F", "A", "K"]
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 Precision = Literal["standard", "strict", "high", "low"]
-Optimize = bool | str | Sequence[Any] | None
 
-_Shortcut = Callable[[tuple[Any, ...], Any, Any, Any], Any]
-_REAL_NUMBERS = frozenset({int, float})
+
+class _Tree(Protocol):
+    def get_path(self) -> Any: ...
+
+
+Optimize = bool | str | Sequence[Any] | _Tree | None
 
 
 def einsum(
@@ -44,6 +45,7 @@ def einsum(
     beta: complex = 0,
     precision: Precision = "standard",
     memory_limit: int | None = None,
+    conj: Sequence[bool] | None = None,
 ) -> Any:
     """Evaluates an Einstein summation, as `numpy.einsum` and `torch.einsum` do.
 
@@ -57,79 +59,75 @@ def einsum(
         order: The layout of a new result. The default is "C", and "K" lets the planner choose.
         casting: Which conversions to `dtype` and into `out` are allowed.
         optimize: How the order of the steps is found. True searches in proportion to the work,
-            and False goes from left to right. It may also be "greedy", "optimal", or a path from
-            `einsum_path`, NumPy or opt_einsum.
+            and False goes from left to right. It may also be "greedy", "optimal", another of
+            opt_einsum's names, a path from `einsum_path`, NumPy or opt_einsum, or a cotengra tree.
         alpha: Scales the result. If it is 0, the operands are not read. If it has an imaginary
             part, a new result is complex.
         beta: Adds this multiple of what `out` held. If it is 0, `out` is not read.
         precision: What float32 and complex64 products may give up for speed.
         memory_limit: Bytes for everything but the operands and the result. The work is sliced
             until it fits.
+        conj: A flag for each operand, to use its complex conjugate. That costs no copy.
 
     Returns:
         A torch, CuPy or JAX array if an operand is one, and otherwise NumPy's. One operand with
-        nothing to sum gives a view, unless `out`, `dtype`, `order` or `alpha` is given.
+        nothing to sum gives a view, unless `out`, `dtype`, `order`, `alpha` or `conj` is given.
 
     Raises:
         ValueError: The equation, a shape or an option makes no sense.
         TypeError: A type is not supported, or `casting` forbids a conversion.
         MemoryError: The work needs more memory than there is.
     """
-    # A repeated call on NumPy arrays is one look-up and one native call.
-    if operands and type(operands[0]) is np.ndarray and (key := signature(operands, out)):
-        is_complex = False
-        if type(alpha) not in _REAL_NUMBERS or type(beta) not in _REAL_NUMBERS:
-            _units.refuse("einsum: beta", beta)
-            is_complex = _types.has_imaginary_part("einsum: alpha", alpha)
-        try:
-            shortcut = _SHORTCUTS[len(operands) > FEW_OPERANDS](
-                equation, key, is_complex, dtype, order, casting, optimize, precision, memory_limit
-            )
-        except TypeError:  # An argument cannot be hashed, or is wrong and will be refused below.
-            shortcut = None
-        if shortcut:
-            return shortcut(operands, out, alpha, beta)
+    if operands:
+        settings = (equation, conj, dtype, order, casting, optimize, precision, memory_limit)
+        if type(operands[0]) is np.ndarray:
+            result = _FAST.call(operands, out, (alpha, beta), (settings,))
+        else:
+            result = on_tensors(_FAST, operands, out, (alpha, beta), (settings,))
+        if result is not None:
+            return result(*operands) if callable(result) else result
     options = _arguments.options(dtype, order, casting, optimize, precision, memory_limit)
-    return _einsum(*_arguments.split(equation, operands), out, options, alpha, beta)
+    return _einsum(*_arguments.split(equation, operands), out, options, alpha, beta, conj)
 
 
-def _may_be_view(operands: Sequence[Any], out: Any, options: Options) -> bool:
-    return len(operands) == 1 and out is None and options.dtype is None and options.order is None
+def _may_be_view(count: int, out: Any, options: Options, alpha: Any, beta: Any) -> bool:
+    asks_for_work = out is not None or options.dtype or options.order or options.conj
+    return count == 1 and not asks_for_work and alpha == 1 and beta == 0
 
 
-def _shortcut(equation: Any, key: bytes, is_complex: bool, *choices: Any) -> _Shortcut | None:
-    """All of `einsum` for arrays with this signature, and an alpha that is complex or is not."""
+def _learn(signature: bytes, scalars: Any, settings: Any, is_recorded: bool | None = None) -> Any:
+    """A kernel, a function of the operands, or None. `is_recorded` is given for tensors."""
+    (equation, conj, *choices), (alpha, beta) = settings, scalars
     if not isinstance(equation, str):
         return None
-    options = _arguments.options(*choices)
-    inputs, out = native.read_signature(key)
-    dtypes = [spec.dtype for spec in inputs]
-    out_dtype = out.dtype if out else None
-    dtype = _types.settle("einsum", dtypes, out_dtype, options.dtype, options.casting, is_complex)
-    if _may_be_view(inputs, out, options):
-        places = view_places(native.network(equation, [inputs[0].shape], options.sums_ellipsis))
-        if places is not None:
+    inputs, out = native.read_signature(signature)
+    options = _arguments.options(*choices)._replace(conj=_arguments.flags(conj, len(inputs)))
+    is_torch = is_recorded is not None
+    if _may_be_view(len(inputs), out, options, alpha, beta):
+        network = native.network(equation, [inputs[0].shape], is_torch or options.sums_ellipsis)
+        if (places := view_places(network)) is not None:
+            return lambda operand: (TORCH.view if is_torch else native.view)(operand, places)
+    if is_torch:
+        from . import _torch_fast
 
-            def view(operands: tuple[Any, ...], _: None, alpha: Any, beta: Any) -> Any:
-                if alpha == 1 and beta == 0:
-                    return native.view(operands[0], places)
-                return _einsum(equation, operands, None, options, alpha, beta)
-
-            return view
-    return _kernels.make(equation, key, Options(dtype, *options[1:])).einsum
+        return _torch_fast.learn(equation, signature, options, alpha, beta, bool(is_recorded))
+    dtype = settle("einsum", inputs, out, options.dtype, options.casting, [alpha], beta)
+    return _kernels.make(equation, signature, options._replace(dtype=dtype))
 
 
-_SHORTCUTS = _kernels.remembered(_shortcut)
+_FAST = native.FastPath(_learn)
 
 
 def _einsum(
-    equation: Equation, operands: Sequence[Any], out: Any, options: Options, alpha: Any, beta: Any
+    equation: Equation, operands: Sequence[Any], out: Any, options: Options, alpha: Any, beta: Any, conj: Any
 ) -> Any:
     first = operands[0]
     is_list = len(operands) == 1 and isinstance(first, (list, tuple)) and len(first) > 0
     if is_list and (framework_of(first[0]) is TORCH or stands_in_for_tensor(first[0])):
         operands = tuple(first)  # PyTorch's form: einsum(equation, [a, b]).
         _arguments.check_count(len(operands))
+    if conj is not None:
+        options = options._replace(conj=_arguments.flags(conj, len(operands)))
     are_tensors = all(framework_of(operand) is TORCH for operand in operands)
     if not are_tensors:
         refuse_units("einsum", operands, out)
@@ -145,7 +143,7 @@ def _einsum(
         if are_tensors or _torch.should_record(operands):
             return _torch.einsum(equation, operands, options, alpha)
 
-    if _may_be_view(operands, out, options) and alpha == 1 and beta == 0:
+    if _may_be_view(len(operands), out, options, alpha, beta):
         framework = framework_of(first)
         if framework is not DLPACK:
             if isinstance(first, np.ndarray):

@@ -4,26 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from . import _einloom as native
 from ._arguments import Equation, Options
 from ._call import Call
 
-T = TypeVar("T")
-
 # A kernel takes a few kilobytes for each operand, so few of the large ones are kept.
-FEW_OPERANDS = 16
+_FEW_OPERANDS = 16
 _SMALL_ENTRIES = 1024
 _LARGE_ENTRIES = 16
-
-
-def remembered(function: Callable[..., T]) -> tuple[Callable[..., T], Callable[..., T]]:
-    """Two caches of `function`, to be indexed by `len(operands) > FEW_OPERANDS`."""
-    return (
-        functools.lru_cache(_SMALL_ENTRIES)(function),
-        functools.lru_cache(_LARGE_ENTRIES)(function),
-    )
 
 
 def _is_column_major(spec: native.Spec) -> bool:
@@ -36,10 +26,17 @@ def _is_column_major(spec: native.Spec) -> bool:
 
 
 def bind(
-    plan: native.NetworkPlan, signature: bytes, precision: str, order: str | None = None
+    plan: native.NetworkPlan,
+    signature: bytes,
+    precision: str,
+    order: str | None = None,
+    conj: Sequence[bool] | None = None,
 ) -> native.Kernel:
     """A kernel that follows `plan` on arrays with this signature."""
     inputs, output = native.read_signature(signature)
+    for index, flag in enumerate(conj or ()):
+        if flag and inputs[index].dtype.startswith("complex"):
+            inputs[index] = inputs[index].conjugated()
     if order == "A":
         order = "F" if all(map(_is_column_major, inputs)) else "C"
     return native.Kernel(plan, inputs, output or plan.result_spec(inputs, order or "C"), precision)
@@ -69,7 +66,7 @@ def make(
     # Slices need room for a sum that a coarser output could not hold.
     out_dtype = out.dtype if out and options.memory_limit is not None else None
     plan = _search(equation, shapes, options, torch_rules, out_dtype)
-    return bind(plan, signature, options.precision, options.order)
+    return bind(plan, signature, options.precision, options.order, options.conj)
 
 
 def signature_of(inputs: Sequence[native.Spec], output: native.Spec | None) -> bytes:
@@ -96,19 +93,7 @@ def run(
     return call.finish()
 
 
-_MAKE = remembered(make)
-
-
-def recall(
-    equation: Equation,
-    inputs: Sequence[native.Spec],
-    output: native.Spec | None,
-    options: Options,
-    torch_rules: bool = False,
-) -> native.Kernel:
-    """As `make`, from the cache if it is there."""
-    signature = signature_of(inputs, output)
-    return _MAKE[len(inputs) > FEW_OPERANDS](equation, signature, options, torch_rules)
+_MAKE = functools.lru_cache(_SMALL_ENTRIES)(make), functools.lru_cache(_LARGE_ENTRIES)(make)
 
 
 def contract(
@@ -121,5 +106,7 @@ def contract(
 ) -> Any:
     """An einsum of any arrays, always into memory other than theirs or into `out`."""
     dtype = call.settle(options.dtype, options.casting, [alpha], beta)
-    kernel = recall(equation, call.inputs, call.target, Options(dtype, *options[1:]), torch_rules)
+    recall = _MAKE[len(call.inputs) > _FEW_OPERANDS]
+    signature = signature_of(call.inputs, call.target)
+    kernel = recall(equation, signature, options._replace(dtype=dtype), torch_rules)
     return run(kernel, call, alpha, beta)

@@ -2,20 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal
 
+import numpy as np
+
 from . import _einloom as native
-from ._call import Call, speaking_as
+from ._call import CPU_STREAM, Call, check_out, on_tensors, settle, speaking_as
 
 Binary = Literal["add", "mul", "max", "min"]
 
+#: From the inputs, `out`, the stream, the scalars and the settings.
+_Planner = Callable[..., native.Routine]
 
-def _network(operation: str, equation: str, call: Call) -> native.Network:
+
+def _network(operation: str, equation: str, inputs: Sequence[native.Spec]) -> native.Network:
     if not isinstance(equation, str):
         raise TypeError(f"{operation}: the equation is a {type(equation).__name__}, not text")
     with speaking_as(operation):
-        return native.network(equation, [array.shape for array in call.inputs])
+        return native.network(equation, [spec.shape for spec in inputs])
+
+
+def _learn(
+    plan: _Planner, signature: bytes, scalars: Any, settings: Any, is_recorded: bool = False
+) -> native.Routine | None:
+    inputs, out = native.read_signature(signature)
+    if is_recorded or any(x.conjugate or not x.is_native for x in [*inputs, out] if x):
+        return None
+    return plan(inputs, out, CPU_STREAM, scalars, *settings)
+
+
+def _run(
+    operation: str,
+    plan: _Planner,
+    operands: tuple[Any, ...],
+    out: Any,
+    scalars: tuple[Any, ...],
+    settings: tuple[Any, ...],
+) -> Any:
+    """For arrays of any kind."""
+    call = Call(operation, operands, out)
+    routine = plan(call.inputs, call.target, call.stream, scalars, *settings)
+    output = call.output(routine.output)
+    routine.call(tuple(call.inputs), output, scalars)
+    return call.finish()
+
+
+def _plan_reduction(
+    inputs: Sequence[native.Spec],
+    out: native.Spec | None,
+    stream: native.Stream,
+    scalars: tuple[Any, ...],
+    equation: str,
+    op: str,
+    unary: str,
+) -> native.Routine:
+    network = _network("reduce", equation, inputs)
+    dtype = settle("reduce", inputs, out, factors=scalars[:1], beta=scalars[1])
+    check_out("reduce", out, network.shape)
+    result = (out or native.Spec(dtype, network.shape, inputs[0].device), network.output, "identity")
+    return native.reduction((inputs[0], network.inputs[0], str(unary)), result, str(op), stream)
+
+
+_REDUCE = native.FastPath(partial(_learn, _plan_reduction))
 
 
 def reduce(
@@ -44,14 +94,14 @@ def reduce(
     Returns:
         An array of the promoted type of `a` and `out`.
     """
-    call = Call("reduce", [a], out)
-    network = _network("reduce", equation, call)
-    dtype = call.settle(factors=[alpha], beta=beta)
-    output = call.output(native.Spec(dtype, network.shape, call.device))
-    with speaking_as("reduce"):
-        term = (call.inputs[0], network.inputs[0], str(unary), alpha)
-        native.reduce(term, (output, network.output, "identity", beta), str(op), call.stream)
-    return call.finish()
+    operands, scalars, settings = (a,), (alpha, beta), (equation, op, unary)
+    if type(a) is np.ndarray:
+        result = _REDUCE.call(operands, out, scalars, (settings,))
+    else:
+        result = on_tensors(_REDUCE, operands, out, scalars, (settings,))
+    if result is None:
+        return _run("reduce", _plan_reduction, operands, out, scalars, settings)
+    return result
 
 
 def _each(name: str, value: Any, count: int) -> list[Any]:
@@ -59,6 +109,37 @@ def _each(name: str, value: Any, count: int) -> list[Any]:
     if len(values) != count:
         raise ValueError(f"elementwise: {name} has {len(values)} entries but needs {count}")
     return values
+
+
+def _plan_elementwise(
+    inputs: Sequence[native.Spec],
+    out: native.Spec | None,
+    stream: native.Stream,
+    scales: tuple[Any, ...],
+    equation: str,
+    unary: str | Sequence[str],
+    binary: str | Sequence[str],
+    grouping: str,
+) -> native.Routine:
+    if grouping not in ("left", "right"):
+        raise ValueError(f"elementwise: grouping is {grouping!r}, not left or right")
+    unaries = map(str, _each("unary", unary, len(inputs)))
+    joins = list(map(str, _each("binary", binary, len(inputs) - 1)))
+    network = _network("elementwise", equation, inputs)
+    for index, labels in enumerate(network.inputs):
+        if lost := set(labels).difference(network.output):
+            raise ValueError(
+                f"elementwise: label '{network.name(min(lost))}' of operand {index} "
+                "is not in the output"
+            )
+    dtype = settle("elementwise", inputs, out, factors=_each("scale", scales, len(inputs)))
+    check_out("elementwise", out, network.shape)
+    terms = zip(inputs, network.inputs, unaries, strict=True)
+    result = (out or native.Spec(dtype, network.shape, inputs[0].device), network.output, "identity")
+    return native.elementwise(terms, result, joins, grouping == "right", stream)
+
+
+_ELEMENTWISE = native.FastPath(partial(_learn, _plan_elementwise))
 
 
 def elementwise(
@@ -93,24 +174,12 @@ def elementwise(
     count = len(operands)
     if not 1 <= count <= 3:
         raise ValueError(f"elementwise: there are {count} operands, not one, two or three")
-    if grouping not in ("left", "right"):
-        raise ValueError(f"elementwise: grouping is {grouping!r}, not left or right")
-    unaries = map(str, _each("unary", unary, count))
-    joins = list(map(str, _each("binary", binary, count - 1)))
-    scales = _each("scale", scale, count)
-
-    call = Call("elementwise", operands, out)
-    network = _network("elementwise", equation, call)
-    inputs, kept = network.inputs, network.output
-    for index, labels in enumerate(inputs):
-        if lost := set(labels).difference(kept):
-            raise ValueError(
-                f"elementwise: label '{network.name(min(lost))}' of operand {index} "
-                "is not in the output"
-            )
-    output = call.output(native.Spec(call.settle(factors=scales), network.shape, call.device))
-    with speaking_as("elementwise"):
-        terms = zip(call.inputs, inputs, unaries, scales, strict=True)
-        result = (output, kept, "identity", 1)
-        native.elementwise(terms, result, joins, grouping == "right", call.stream)
-    return call.finish()
+    scales = tuple(scale) if isinstance(scale, (list, tuple)) else (scale,) * count
+    settings = (equation, unary, binary, grouping)
+    if type(operands[0]) is np.ndarray:
+        result = _ELEMENTWISE.call(operands, out, scales, (settings,))
+    else:
+        result = on_tensors(_ELEMENTWISE, operands, out, scales, (settings,))
+    if result is None:
+        return _run("elementwise", _plan_elementwise, operands, out, scales, settings)
+    return result

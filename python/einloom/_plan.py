@@ -47,7 +47,8 @@ class Plan:
 
     @functools.cached_property
     def _kernel(self) -> Callable[[bytes], native.Kernel]:
-        bind = functools.partial(_kernels.bind, self._steps, precision=self._recipe.precision)
+        r = self._recipe
+        bind = functools.partial(_kernels.bind, self._steps, precision=r.precision, conj=r.conj)
         return functools.lru_cache(_KERNELS)(bind)
 
     def _planned_kernel(self) -> native.Kernel:
@@ -103,7 +104,7 @@ class Plan:
         if is_whole and not progress and operands and type(operands[0]) is np.ndarray:
             key = native.signature(operands, out)
             if key is not None and key == self._repeat:
-                return self._kernel(key).einsum(operands, out, 1, 0)
+                return self._kernel(key).call(operands, out, (1, 0))
 
         recipe = self._recipe
         if len(operands) != len(recipe.shapes):
@@ -154,7 +155,7 @@ class Plan:
         from . import _torch
 
         r = self._recipe
-        options = Options(r.dtype, None, "safe", self._path, r.precision, r.memory_limit)
+        options = Options(r.dtype, None, "safe", self._path, r.precision, r.memory_limit, r.conj)
         refuse_units("plan", operands, None)
         if any(stands_in_for_tensor(operand) for operand in operands):
             return _torch.hand_over_einsum(einsum, r.equation, operands, None, options, 1, 0)
@@ -249,6 +250,7 @@ def plan(
     device: Any = None,
     precision: Precision = "standard",
     progress: bool | Listener = False,
+    conj: Sequence[bool] | None = None,
 ) -> Plan:
     """Finds the order of an einsum's steps, and slices it to fit a memory limit.
 
@@ -263,12 +265,14 @@ def plan(
         device: "cpu", "cuda" or "cuda:1": by default the arrays' device, or else the CPU.
         precision: As for `einsum`.
         progress: True draws a bar during a long search. A function is called with the fraction.
+        conj: As for `einsum`. Every call of the plan conjugates those operands.
 
     Raises:
         ValueError: The equation, a shape or the path is wrong, or the limit cannot be met.
     """
     equation, operands = _arguments.split(equation, arrays_or_shapes)
     options = _arguments.options(dtype, None, "safe", optimize, precision, memory_limit)
+    flags = _arguments.flags(conj, len(operands))
     if search_seconds is not None and not (
         isinstance(search_seconds, Real) and 0 <= float(search_seconds) < math.inf
     ):
@@ -288,7 +292,7 @@ def plan(
         steps = native.search(network, dtype, options.optimize, limit, search_seconds, listener)
 
     made = Plan.__new__(Plan)
-    recipe = Recipe(equation, shapes, dtype, device, precision, limit, torch_rules)
+    recipe = Recipe(equation, shapes, dtype, device, precision, limit, torch_rules, flags)
     made._start(recipe, steps, specs)
     if specs:
         made._planned_kernel()

@@ -11,8 +11,8 @@ from ._arguments import Equation
 Shape = tuple[int, ...]
 
 # Raise it whenever `Recipe`, or the numbering of labels or of slices, changes its meaning. Every
-# earlier format must still be read.
-_FORMAT = 1
+# earlier format must still be read. Format 2 added `conj`.
+_FORMAT = 2
 
 
 class Recipe(NamedTuple):
@@ -26,6 +26,7 @@ class Recipe(NamedTuple):
     memory_limit: int | None
     #: Whether "..." may be missing from the output.
     torch_rules: bool
+    conj: tuple[bool, ...] | None
 
 
 def to_state(recipe: Recipe, steps: native.NetworkPlan) -> dict[str, Any]:
@@ -36,11 +37,13 @@ def from_state(state: Any) -> tuple[Recipe, native.NetworkPlan]:
     """Anything that is wrong with it is a `ValueError`, now and not when the plan is first used."""
     if not isinstance(state, dict):
         raise ValueError(f"plan: this pickle is damaged: it holds a {type(state).__name__}")
-    if type(version := state.get("format")) is not int or version != _FORMAT:
+    if type(version := state.get("format")) is not int or not 1 <= version <= _FORMAT:
         raise ValueError(
             f"plan: this pickle has format {version!r}, "
-            f"but einloom {native.version} reads format {_FORMAT}"
+            f"but einloom {native.version} reads formats 1 to {_FORMAT}"
         )
+    if version == 1:
+        state = {**state, "conj": None}
     try:
         r = _checked(Recipe(*(state[field] for field in Recipe._fields)))
         network = native.network(r.equation, r.shapes, r.torch_rules)
@@ -56,6 +59,7 @@ def from_state(state: Any) -> tuple[Recipe, native.NetworkPlan]:
 def _checked(r: Recipe) -> Recipe:
     """Checks what making the plan again would not."""
     _arguments.options(None, None, "safe", True, r.precision, r.memory_limit)
+    _arguments.flags(r.conj, len(r.shapes))
     native.Spec(r.dtype, (), r.device)
     hash(r)  # Its fields become keys of caches.
     is_equation = isinstance(r.equation, str) or (

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from . import _arguments, _units
-from ._call import Call, refuse_units
+from . import _arguments, _kernels, _units
+from . import _einloom as native
+from ._arguments import Options
+from ._call import Call, on_tensors, refuse_units, settle
 from ._einsum import einsum
 from ._frameworks import DLPACK, TORCH, framework_of, result_framework, stands_in_for_tensor
 
@@ -47,6 +49,47 @@ def _paired_axes(axes: Any, a_rank: int, b_rank: int) -> tuple[list[int], list[i
     return _axes("tensordot", pair[0], a_rank), _axes("tensordot", pair[1], b_rank)
 
 
+def tensordot_equation(
+    a_shape: Sequence[int],
+    b_shape: Sequence[int],
+    axes: Any,
+    differ: Callable[[int, int], bool] = operator.ne,
+) -> str:
+    """`differ` says whether two extents cannot be paired."""
+    a_axes, b_axes = _paired_axes(axes, len(a_shape), len(b_shape))
+    if len(a_axes) != len(b_axes) or any(
+        differ(a_shape[i], b_shape[j]) for i, j in zip(a_axes, b_axes, strict=True)
+    ):
+        raise ValueError(
+            f"tensordot: the axes {tuple(a_axes)} of shape {a_shape} do not match "
+            f"the axes {tuple(b_axes)} of shape {b_shape}"
+        )
+    left = [_arguments.symbol(axis) for axis in range(len(a_shape))]
+    right = [_arguments.symbol(len(a_shape) + axis) for axis in range(len(b_shape))]
+    for a_axis, b_axis in zip(a_axes, b_axes, strict=True):
+        right[b_axis] = left[a_axis]
+    kept = [x for x in left if x not in right] + [x for x in right if x not in left]
+    return f"{''.join(left)},{''.join(right)}->{''.join(kept)}"
+
+
+def _learn(signature: bytes, _: Any, axes: Any, is_recorded: bool | None = None) -> Any:
+    (a, b), out = native.read_signature(signature)
+    try:
+        equation = tensordot_equation(a.shape, b.shape, axes)
+    except ValueError:  # Tensors may yet broadcast.
+        return None
+    if equation.endswith("->"):  # The result is an array, where einsum's is a scalar.
+        return None
+    if is_recorded is None:
+        return _kernels.make(equation, signature, Options(settle("einsum", (a, b), out)))
+    from . import _torch_fast
+
+    return _torch_fast.learn(equation, signature, Options(), 1, 0, is_recorded)
+
+
+_FAST = native.FastPath(_learn)
+
+
 def tensordot(
     a: Any, b: Any, axes: int | Sequence[Any] = 2, *, dims: Any = None, out: Any = None
 ) -> Any:
@@ -67,36 +110,29 @@ def tensordot(
         if type(axes) is not int or axes != 2:
             raise TypeError("tensordot: give axes or dims, not both")
         axes = dims
+    if type(a) is np.ndarray:
+        result = _FAST.call((a, b), out, (1, 0), (axes,))
+    else:
+        result = on_tensors(_FAST, (a, b), out, (1, 0), (axes,))
+    if result is not None:
+        return result(a, b) if callable(result) else result
     refuse_units("tensordot", (a, b), out)
     if stands_in_for_tensor(a) or stands_in_for_tensor(b):
         from . import _torch
 
         return _torch.hand_over(tensordot, (a, b), {"dims": axes, "out": out})
     (a, a_shape), (b, b_shape) = _with_shape("tensordot", a), _with_shape("tensordot", b)
-    a_axes, b_axes = _paired_axes(axes, len(a_shape), len(b_shape))
-
     is_torch = result_framework((a, b)) is TORCH
     if is_torch:
         from . import _torch
     differ = _torch.cannot_broadcast if is_torch else operator.ne
-    if len(a_axes) != len(b_axes) or any(
-        differ(a_shape[i], b_shape[j]) for i, j in zip(a_axes, b_axes, strict=True)
-    ):
-        raise ValueError(
-            f"tensordot: the axes {tuple(a_axes)} of shape {a_shape} do not match "
-            f"the axes {tuple(b_axes)} of shape {b_shape}"
-        )
-    left = [_arguments.symbol(axis) for axis in range(len(a_shape))]
-    right = [_arguments.symbol(len(a_shape) + axis) for axis in range(len(b_shape))]
-    for a_axis, b_axis in zip(a_axes, b_axes, strict=True):
-        right[b_axis] = left[a_axis]
-    kept = [x for x in left if x not in right] + [x for x in right if x not in left]
-    equation = f"{''.join(left)},{''.join(right)}->{''.join(kept)}"
+    equation = tensordot_equation(a_shape, b_shape, axes, differ)
 
     if is_torch and out is None and _torch.should_record((a, b)):
-        return _torch.einsum(equation, (a, b), _arguments.Options(), 1, is_tensordot=True)
+        return _torch.einsum(equation, (a, b), Options(), 1, is_tensordot=True)
     if framework_of(out) is TORCH and out.numel() == 0:
-        extents = dict(zip(left + right, a_shape + b_shape, strict=True))
+        inputs, kept = equation.replace(",", "").split("->")
+        extents = dict(zip(inputs, a_shape + b_shape, strict=True))
         out.resize_([extents[label] for label in kept])
     result = einsum(equation, a, b, out=out)
     return np.asarray(result) if isinstance(result, np.generic) else result

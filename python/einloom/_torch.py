@@ -34,7 +34,7 @@ _TORCH_GRAMMAR = frozenset(string.ascii_letters + " ,.->")
 
 
 @functools.lru_cache(REMEMBERED)
-def _analyse(equation: str, shapes: Shapes) -> tuple[str, list[int] | None]:
+def analyse(equation: str, shapes: Shapes) -> tuple[str, list[int] | None]:
     """The equation with an output and no ellipsis, and `view_places`."""
     network = native.network(equation, shapes, may_sum_ellipsis=True)
     terms = ["".join(map(symbol, labels)) for labels in network.inputs]
@@ -66,7 +66,7 @@ def evaluate(
         shapes = stand_ins(shapes)
     if isinstance(alpha, (torch.SymInt, torch.SymFloat)):  # A graph is for one value of it.
         alpha = int(alpha) if isinstance(alpha, torch.SymInt) else float(alpha)
-    equation, places = _analyse(equation, shapes)
+    equation, places = analyse(equation, shapes)
     if places is not None and dtype_name is None and order is None and alpha == 1:
         return TORCH.view(operands[0], places)
 
@@ -129,7 +129,7 @@ def hand_over_einsum(
     alpha: Any,
     beta: Any,
 ) -> Any:
-    text = _as_text(equation)
+    text = as_text(equation)
     given = {**options._asdict(), "alpha": alpha, "beta": beta}
     usual = {**Options._field_defaults, "alpha": 1, "beta": 0}
     changed = {name: value for name, value in given.items() if value != usual[name]}
@@ -181,7 +181,7 @@ def _as_tensors(operands: Sequence[Any]) -> list[Any]:
     return [x if isinstance(x, torch.Tensor) else convert(x) for x in operands]
 
 
-def _as_text(equation: Equation) -> str:
+def as_text(equation: Equation) -> str:
     if isinstance(equation, str):
         return equation
     inputs, output = equation
@@ -200,6 +200,8 @@ def einsum(
     is_tensordot: bool = False,
 ) -> Any:
     tensors = _as_tensors(operands)
+    if options.conj:
+        tensors = [x.conj() if flag else x for x, flag in zip(tensors, options.conj, strict=True)]
     if hasattr(alpha, "item") and not isinstance(alpha, torch.Tensor):
         alpha = alpha.item()
     if not isinstance(alpha, (int, float, complex)):
@@ -209,7 +211,7 @@ def einsum(
         from . import _torch_compile
 
         run = _torch_compile.evaluate
-    dtype, order, casting, optimize, precision, limit = options
-    text = _as_text(equation)
+    dtype, order, casting, optimize, precision, limit, _ = options
+    text = as_text(equation)
     choices = (precision, *flatten(optimize), limit, is_tensordot)
     return run(text, tensors, dtype, order, casting, alpha, *choices)

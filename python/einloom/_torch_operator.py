@@ -15,7 +15,8 @@ from torch.utils.dlpack import from_dlpack, to_dlpack
 from . import _einloom as native
 from . import _kernels
 from . import _torch_watchers as watchers
-from ._call import CPU_STREAM, Call
+from ._arguments import Options
+from ._call import Call
 from ._imports import when_imported
 from ._torch_lowering import count_flops, lowered
 from ._torch_step import Step, are_static, batched, derivative, from_arguments, is_one, split
@@ -27,7 +28,7 @@ def contract(what: Step, *operands: Any) -> Any:
     # The dispatcher, and a Function that transforms can take, cost more than a small contraction.
     if route is Route.KERNEL:
         if records(operands):
-            return _Direct.apply(what, *operands)
+            return Direct.apply(what, *operands)
         return _compute(what, operands)
     if route is Route.FUNCTION:
         return _Transformable.apply(what, *operands)
@@ -42,11 +43,10 @@ def contract_in_graph(what: Step, *operands: Any) -> Any:
 
 def records(operands: Sequence[Any]) -> bool:
     """Whether reverse-mode autograd records a call on these."""
-    return (
-        any(operand.requires_grad for operand in operands)
-        and torch.is_grad_enabled()
-        and not torch.is_inference_mode_enabled()
-    )
+    for operand in operands:
+        if operand.requires_grad:
+            return torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
+    return False
 
 
 def _dispatch(what: Step, operands: Sequence[Any]) -> Any:
@@ -65,18 +65,21 @@ def _borrow_simply(operands: Sequence[Any], dtype: Any) -> tuple[native.Array, .
         return None
 
 
+def _learn(signature: bytes, _: Any, equation: str, *options: Any) -> native.Kernel:
+    return _kernels.make(equation, signature, Options(*options))
+
+
+_FAST = native.FastPath(_learn)
+
+
 def _compute(what: Step, operands: Sequence[Any]) -> Any:
-    inputs = _borrow_simply(operands, what.dtype)
-    if inputs is None:
-        with torch.no_grad():
-            call = Call("einsum", operands, None, may_be_lazy=True)
-        return _kernels.contract(what.equation, call, what.options, what.alpha)
-    # The same, in a third of the time that it takes to arrange.
-    kernel = _kernels.recall(what.equation, inputs, None, what.options)
-    kernel.require_memory_with_output()
-    result = native.rent(kernel.output, CPU_STREAM)
-    kernel.run(inputs, result, what.alpha, 0, CPU_STREAM)
-    return from_dlpack(result.to_dlpack())
+    if inputs := _borrow_simply(operands, what.dtype):
+        result = _FAST.call(inputs, None, (what.alpha, 0), (what.equation, *what.options))
+        if result is not None:
+            return from_dlpack(result.to_dlpack())
+    with torch.no_grad():
+        call = Call("einsum", operands, None, may_be_lazy=True)
+    return _kernels.contract(what.equation, call, what.options, what.alpha)
 
 
 # Reverse mode.
@@ -114,7 +117,9 @@ def _gradient(ctx: Any, saved: Sequence[Any], index: int, gradient: Any) -> Any:
     return result
 
 
-class _Direct(torch.autograd.Function):  # type: ignore[misc]
+class Direct(torch.autograd.Function):  # type: ignore[misc]
+    """For tensors that nobody else is watching."""
+
     @staticmethod
     def forward(ctx: Any, what: Step, *operands: Any) -> Any:
         _save(ctx, what, operands)
@@ -129,7 +134,7 @@ class _Direct(torch.autograd.Function):  # type: ignore[misc]
         ]
 
 
-class _Dispatched(_Direct):
+class _Dispatched(Direct):
     """The operator's own autograd."""
 
     @staticmethod
@@ -138,7 +143,7 @@ class _Dispatched(_Direct):
         return _dispatch(what, operands)  # Gradients are off in here, so this goes on down.
 
 
-class _Transformable(_Direct):
+class _Transformable(Direct):
     """`torch.func` takes its transforms off one by one, and calls `forward` on what is left."""
 
     @staticmethod

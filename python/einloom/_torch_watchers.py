@@ -21,10 +21,8 @@ import torch
 from torch.autograd import forward_ad
 from torch.overrides import has_torch_function
 
-_ORDINARY_KEYS = (
-    *("CPU", "CUDA", "AutogradCPU", "AutogradCUDA", "AutocastCPU", "AutocastCUDA"),
-    *("ADInplaceOrView", "BackendSelect", "Conjugate", "Negative"),
-)
+_PLAIN_KEYS = ("CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect", "Conjugate")
+_ORDINARY_KEYS = (*_PLAIN_KEYS, "CUDA", "AutogradCUDA", "AutocastCUDA", "Negative")
 #: Those of `torch.func`, and of torch.compile around it.
 _TRANSFORM_KEYS = (
     *("FuncTorchDynamicLayerFrontMode", "FuncTorchDynamicLayerBackMode", "FuncTorchVmapMode"),
@@ -55,6 +53,11 @@ def _all_but(*names: str) -> int:
 @functools.cache
 def _unusual_keys() -> int:
     return _all_but(*_ORDINARY_KEYS)
+
+
+@functools.cache
+def _keys_beyond_plain() -> int:
+    return _all_but(*_PLAIN_KEYS)
 
 
 def _transforms() -> set[str]:
@@ -93,6 +96,22 @@ def route(tensors: Sequence[Any]) -> Route:
     except AttributeError:
         return Route.TORCH
     return Route.OPERATOR
+
+
+def are_plain(tensors: Sequence[Any]) -> bool:
+    """Whether all are dense tensors on the CPU, outside autocast, whose route is the kernel."""
+    if torch.compiler.is_compiling() or has_torch_function(tensors):
+        return False
+    try:
+        keys = torch._C._dispatch_tls_local_include_set().raw_repr()
+        for tensor in tensors:
+            if not isinstance(tensor, torch.Tensor):
+                return False
+            keys |= torch._C._dispatch_keys(tensor).raw_repr()
+        is_watched = keys & _keys_beyond_plain() or forward_ad._current_level >= 0
+    except AttributeError:
+        return False
+    return not (is_watched or torch.is_autocast_enabled("cpu"))
 
 
 def without_wrapping(tensor: Any) -> Any:

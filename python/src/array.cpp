@@ -107,15 +107,6 @@ std::optional<Array> from_numpy(nb::handle object) {
   return array;
 }
 
-/// `spec` has a dense layout.
-Array rent(const Spec& spec, const Stream& stream) {
-  const auto count = static_cast<std::size_t>(std::max<std::int64_t>(spec.layout.size(), 1));
-  detail::StoragePtr lease =
-      detail::rent_bytes(*spec.device, detail::saturating_mul(count, size_of(spec.dtype)), stream);
-  void* data = lease->data;
-  return {spec, data, true, std::make_shared<detail::StoragePtr>(std::move(lease))};
-}
-
 nb::ndarray<> to_dlpack(nb::pointer_and_handle<Array> self) {
   const Array& array = *self.p;
   const Layout& layout = array.layout;
@@ -132,6 +123,14 @@ nb::ndarray<> to_dlpack(nb::pointer_and_handle<Array> self) {
 }
 
 }  // namespace
+
+Array rent(const Spec& spec, const Stream& stream) {
+  const auto count = static_cast<std::size_t>(std::max<std::int64_t>(spec.layout.size(), 1));
+  detail::StoragePtr lease =
+      detail::rent_bytes(*spec.device, detail::saturating_mul(count, size_of(spec.dtype)), stream);
+  void* data = lease->data;
+  return {spec, data, true, std::make_shared<detail::StoragePtr>(std::move(lease))};
+}
 
 const void* input_data(nb::handle array) {
   const std::optional<Ndarray> found = inspect_ndarray(array);
@@ -167,12 +166,17 @@ void bind_arrays(nb::module_& module) {
   nb::class_<Spec>(module, "Spec")
       .def(
           "__init__",
-          [](Spec* self, std::string_view dtype, nb::handle shape, std::string_view device) {
-            Spec spec{{to_dtype(dtype), Layout(to_shape(shape))}};
+          [](Spec* self, std::string_view dtype, nb::handle shape, std::string_view device, nb::handle strides) {
+            const Shape extents = to_shape(shape);
+            Spec spec{{to_dtype(dtype), strides.is_none() ? Layout(extents) : Layout(extents, to_shape(strides))}};
             spec.device = detail::parse_device(device, "plan");
             new (self) Spec(std::move(spec));
           },
-          "dtype"_a, "shape"_a, "device"_a)
+          "dtype"_a, "shape"_a, "device"_a, "strides"_a = nb::none())
+      .def("conjugated", [](Spec self) {
+        self.op = self.op == Op::conj ? Op::identity : Op::conj;
+        return self;
+      })
       .def_prop_ro("dtype", [](const Spec& self) { return name_of(self.dtype); })
       .def_prop_ro("itemsize", [](const Spec& self) { return size_of(self.dtype); })
       .def_prop_ro("shape", [](const Spec& self) { return to_tuple(self.layout.shape()); })

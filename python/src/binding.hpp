@@ -61,6 +61,10 @@ struct Ndarray {
 std::optional<Ndarray> inspect_ndarray(nb::handle object);
 /// Whether it is an `ndarray` itself. A subclass may mean more than its numbers.
 bool is_plain_ndarray(nb::handle object);
+/// Whether it is one of Python's or NumPy's own numbers, and of no subclass.
+bool is_plain_number(nb::handle object);
+/// Whether it is a built-in class or `dtype`, which its address therefore stands for.
+bool is_lasting_type(nb::handle object);
 /// With a dense layout, uninitialised. A large one is from the pool.
 nb::object new_ndarray(DType dtype, const Layout& layout);
 /// As NumPy returns results: a scalar in place of an array of rank 0.
@@ -81,14 +85,18 @@ struct Array : Spec {
   std::shared_ptr<const void> owner;
 };
 
+/// From the pool. `spec` has a dense layout.
+Array rent(const Spec& spec, const Stream& stream);
 /// The data of an `Array`, or of a NumPy array that `inspect_ndarray` accepts.
 const void* input_data(nb::handle array);
 /// Throws `InvalidArgument` if it is read-only.
 void* output_data(nb::handle array, std::string_view operation);
 void bind_arrays(nb::module_& module);
 
-// einsum.cpp and operations.cpp
+// signature.cpp, fast_path.cpp, einsum.cpp and operations.cpp
 
+void bind_signatures(nb::module_& module);
+void bind_fast_path(nb::module_& module);
 void bind_einsum(nb::module_& module);
 void bind_operations(nb::module_& module);
 

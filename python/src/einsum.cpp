@@ -11,8 +11,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cstring>
 #include <span>
 #include <utility>
 #include <vector>
@@ -27,6 +25,7 @@
 #include "gil.hpp"
 #include "ops/einsum_executable.hpp"
 #include "ops/settings.hpp"
+#include "routine.hpp"
 
 namespace einloom::python {
 namespace {
@@ -36,78 +35,6 @@ using detail::NetworkPlan;
 using namespace nb::literals;
 
 using Cuts = std::vector<std::pair<detail::LabelId, std::int64_t>>;
-
-// Shorter work keeps the GIL: getting it back from a busy thread can take milliseconds.
-constexpr double shortest_unlocked_seconds = 10e-6;
-
-// A signature is all that a Kernel depends on in its operands, as bytes: a key that is quick to
-// make and to hash. It holds the number of threads, then for each array a Heading, extents and
-// strides.
-struct Heading {
-  std::uint8_t dtype;
-  std::uint8_t rank;
-  bool is_conjugate;
-  std::uint8_t device_type;
-  bool is_output;
-  detail::Encoding encoding;
-  std::uint16_t device_index;
-};
-
-bool append_signature(std::vector<std::int64_t>& words, nb::handle object, bool is_output) {
-  const auto heading = [&](DType dtype, std::size_t rank, Op op, Device device,
-                           detail::Encoding encoding) {
-    words.push_back(std::bit_cast<std::int64_t>(
-        Heading{static_cast<std::uint8_t>(dtype), static_cast<std::uint8_t>(rank), op == Op::conj,
-                static_cast<std::uint8_t>(device.type), is_output, encoding,
-                static_cast<std::uint16_t>(device.index)}));
-  };
-  if (const std::optional<Ndarray> array = inspect_ndarray(object)) {
-    if (!is_plain_ndarray(object)) return false;
-    heading(array->dtype, array->rank, Op::identity, Device::cpu(), array->encoding);
-    for (int axis = 0; axis < array->rank; ++axis) words.push_back(array->shape[axis]);
-    for (int axis = 0; axis < array->rank; ++axis) words.push_back(array->stride(axis));
-    return true;
-  }
-  if (!nb::isinstance<Spec>(object)) return false;
-  const auto& spec = nb::cast<const Spec&>(object);
-  heading(spec.dtype, spec.layout.rank(), spec.op, *spec.device, spec.encoding);
-  for (const std::int64_t extent : spec.layout.shape()) words.push_back(extent);
-  for (const std::int64_t stride : spec.layout.strides()) words.push_back(stride);
-  return true;
-}
-
-std::optional<nb::bytes> signature(const nb::tuple& operands, nb::handle out) {
-  detail::check_operand_count(operands.size());
-  static std::vector<std::int64_t> words;  // the GIL guards it
-  words.assign(1, get_num_threads());
-  for (const nb::handle operand : operands) {
-    if (!append_signature(words, operand, false)) return std::nullopt;
-  }
-  if (!out.is_none() && !append_signature(words, out, true)) return std::nullopt;
-  return nb::bytes(words.data(), words.size() * sizeof(std::int64_t));
-}
-
-std::pair<std::vector<Spec>, std::optional<Spec>> read_signature(const nb::bytes& bytes) {
-  std::vector<std::int64_t> words(bytes.size() / sizeof(std::int64_t));
-  std::memcpy(words.data(), bytes.data(), words.size() * sizeof(std::int64_t));
-  std::vector<Spec> inputs;
-  std::optional<Spec> output;
-  for (std::size_t at = 1; at < words.size();) {
-    const auto heading = std::bit_cast<Heading>(words[at++]);
-    const std::int64_t* extents = words.data() + at;
-    Spec spec{{DType{heading.dtype}, Layout(extents, extents + heading.rank, heading.rank),
-               heading.is_conjugate ? Op::conj : Op::identity},
-              heading.encoding};
-    spec.device = Device{DeviceType{heading.device_type}, heading.device_index};
-    at += std::size_t{2} * heading.rank;
-    if (heading.is_output) {
-      output = std::move(spec);
-    } else {
-      inputs.push_back(std::move(spec));
-    }
-  }
-  return {std::move(inputs), std::move(output)};
-}
 
 /// `equation` is text, or a pair of the inputs' sublists and the output's or None.
 Network make_network(nb::handle equation, nb::handle shapes, bool may_sum_ellipsis) {
@@ -186,8 +113,8 @@ std::vector<detail::Conversion> conversions_of(DType dtype, const std::vector<Sp
   return all;
 }
 
-/// Runs operands that have the signature that it was made for, which it does not check.
-class Kernel {
+/// Its scalars are alpha and beta.
+class Kernel : public Routine {
  public:
   Kernel(const SharedPlan& plan, const std::vector<Spec>& inputs, const Spec& output,
          std::string_view precision)
@@ -198,21 +125,8 @@ class Kernel {
         is_brief_(executable_.estimated_seconds() < shortest_unlocked_seconds) {}
 
   const detail::EinsumExecutable& executable() const { return executable_; }
-
-  /// The whole of `einsum`, for NumPy arrays.
-  nb::object einsum(const nb::tuple& operands, nb::handle out, nb::handle alpha,
-                    nb::handle beta) const {
-    detail::EinsumCall call = scalars(alpha, beta);
-    if (!out.is_none()) {
-      execute(call, operands, out, nb::none());
-      return nb::borrow(out);
-    }
-    if (!call.beta.is_zero()) detail::fail("einsum: beta scales out, but there is no out");
-    executable_.require_memory_with_output();
-    nb::object result = new_ndarray(executable_.output().dtype, executable_.output().layout);
-    execute(call, operands, result, nb::none());
-    return as_numpy_result(std::move(result));
-  }
+  const EinsumOperand& output() const override { return executable_.output(); }
+  void require_memory_with_output() const override { executable_.require_memory_with_output(); }
 
   void run(const nb::tuple& operands, nb::handle out, nb::handle alpha, nb::handle beta,
            const Stream& stream, nb::handle slices, nb::handle listener) const {
@@ -234,6 +148,11 @@ class Kernel {
  private:
   static detail::EinsumCall scalars(nb::handle alpha, nb::handle beta) {
     return {.alpha = to_scalar(alpha, "einsum: alpha"), .beta = to_scalar(beta, "einsum: beta")};
+  }
+
+  void execute(const nb::tuple& operands, nb::handle out, const nb::tuple& factors) const override {
+    detail::EinsumCall call = scalars(factors[0], factors[1]);
+    execute(call, operands, out, nb::none());
   }
 
   void execute(detail::EinsumCall& call, const nb::tuple& operands, nb::handle out,
@@ -259,8 +178,6 @@ class Kernel {
 }  // namespace
 
 void bind_einsum(nb::module_& module) {
-  module.def("signature", signature, "operands"_a, "out"_a.none());
-  module.def("read_signature", read_signature);
   module.def("check_operand_count", detail::check_operand_count);
 
   nb::class_<Network>(module, "Network")
@@ -290,14 +207,9 @@ void bind_einsum(nb::module_& module) {
   module.def("rebuild", rebuild, "network"_a, "dtype"_a, "path"_a, "cuts"_a,
              "memory_limit"_a.none());
 
-  nb::class_<Kernel>(module, "Kernel")
+  nb::class_<Kernel, Routine>(module, "Kernel")
       .def(nb::init<const SharedPlan&, const std::vector<Spec>&, const Spec&, std::string_view>())
-      .def_prop_ro("output", [](const Kernel& self) { return Spec{self.executable().output()}; })
       .def_prop_ro("peak_bytes", [](const Kernel& self) { return self.executable().peak_bytes(); })
-      .def("require_memory_with_output",
-           [](const Kernel& self) { self.executable().require_memory_with_output(); })
-      .def("einsum", &Kernel::einsum, "operands"_a, "out"_a.none(), "alpha"_a.none(),
-           "beta"_a.none())
       .def("run", &Kernel::run, "operands"_a, "out"_a, "alpha"_a.none(), "beta"_a.none(),
            "stream"_a, "slices"_a = nb::none(), "listener"_a = nb::none())
       .def("__str__", [](const Kernel& self) { return self.executable().describe(); });

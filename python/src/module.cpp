@@ -169,6 +169,8 @@ NB_MODULE(_einloom, module) {
 
   bind_arrays(module);
   bind_numpy(module);
+  bind_signatures(module);
+  bind_fast_path(module);
   bind_einsum(module);
   bind_operations(module);
 

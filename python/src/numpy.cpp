@@ -6,6 +6,7 @@
 #define NPY_NO_DEPRECATED_API NPY_1_22_API_VERSION
 #define NPY_TARGET_VERSION NPY_1_22_API_VERSION
 #include <numpy/arrayobject.h>
+#include <numpy/arrayscalars.h>
 
 #include <algorithm>
 #include <array>
@@ -176,6 +177,22 @@ std::optional<Ndarray> inspect_ndarray(nb::handle object) {
 }
 
 bool is_plain_ndarray(nb::handle object) { return PyArray_CheckExact(object.ptr()); }
+
+bool is_plain_number(nb::handle object) {
+  PyObject* const value = object.ptr();
+  return PyLong_CheckExact(value) || PyFloat_CheckExact(value) || PyComplex_CheckExact(value) ||
+         (PyArray_IsScalar(value, Number) && !PyArray_IsScalar(value, Timedelta) &&
+          PyArray_CheckAnyScalarExact(value) != 0);
+}
+
+bool is_lasting_type(nb::handle object) {
+  if (PyType_Check(object.ptr()))
+    return PyType_HasFeature(reinterpret_cast<PyTypeObject*>(object.ptr()), Py_TPFLAGS_HEAPTYPE) == 0;
+  if (!PyArray_DescrCheck(object.ptr())) return false;
+  const int number = reinterpret_cast<PyArray_Descr*>(object.ptr())->type_num;
+  return PyTypeNum_ISNUMBER(number) &&
+         checked(reinterpret_cast<PyObject*>(PyArray_DescrFromType(number))).is(object);
+}
 
 nb::object new_ndarray(DType dtype, const Layout& layout) {
   const auto size = static_cast<npy_intp>(size_of(dtype));

@@ -3,6 +3,7 @@
 // The one implementation behind the five planned operations: it checks a call against the plan,
 // and runs it on the caller or on a stream.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <stop_token>
@@ -25,6 +26,13 @@ enum class ScalarMap : std::uint8_t {
   trinary,        ///< a = alpha, b = beta, c = gamma
   right_trinary,  ///< a = beta, b = gamma, c = alpha
 };
+
+/// The formula of a trinary operation, for `right_trinary`: its inputs are rotated.
+inline Formula grouped_right(Formula formula) {
+  std::rotate(formula.operands.begin(), formula.operands.begin() + 1, formula.operands.end() - 1);
+  formula.operand_names = {"B", "C", "A", "D"};
+  return formula;
+}
 
 class OperationState {
  public:

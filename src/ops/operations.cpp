@@ -37,7 +37,7 @@ std::shared_ptr<const OperationState> make_trinary(const Operand& a, const Opera
                                                    const Operand& c, const Operand& d, Op op_ab,
                                                    Op op_abc, Grouping grouping,
                                                    const PlanOptions& options) {
-  detail::Formula formula{.name = "ElementwiseTrinary",
+  const detail::Formula formula{.name = "ElementwiseTrinary",
                           .operands = {&a, &b, &c, &d},
                           .combine = op_ab,
                           .merge = op_abc};
@@ -45,9 +45,7 @@ std::shared_ptr<const OperationState> make_trinary(const Operand& a, const Opera
   if (grouping != Grouping::right) {
     detail::fail(formula.name, ": grouping is ", static_cast<int>(grouping), ", not left or right");
   }
-  formula.operands = {&b, &c, &a, &d};
-  formula.operand_names = {"B", "C", "A", "D"};
-  return make_state(formula, ScalarMap::right_trinary, options);
+  return make_state(grouped_right(formula), ScalarMap::right_trinary, options);
 }
 
 }  // namespace

@@ -1,0 +1,57 @@
+"""Times a contraction and another library's call, each alone and then in one loop.
+
+python -m bench.jobs.neighbours NEIGHBOUR EXTENT prints the share of its speed that each keeps.
+"""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+
+import einloom
+import numpy as np
+
+Call = Callable[[], object]
+
+ROUNDS = 5
+SECONDS = 0.3
+#: Longer than any library's threads spin.
+REST = 0.15
+random = np.random.default_rng(0)
+
+
+def neighbour(name: str) -> Call:
+    vector, matrix = random.standard_normal(1_000_000), random.standard_normal((300, 300))
+    if name == "dot":
+        return partial(np.dot, vector, vector)
+    if name == "gemm":
+        return partial(np.dot, matrix, matrix)
+    if name == "torch":
+        import torch
+
+        return partial(torch.softmax, torch.from_numpy(vector).float().view(1000, -1), 1)
+    import scipy.linalg
+
+    return partial(getattr(scipy.linalg, name), matrix)
+
+
+def typical_seconds(*calls: Call) -> list[float]:
+    time.sleep(REST)
+    times: list[list[float]] = [[] for _ in calls]
+    deadline = time.perf_counter() + SECONDS
+    while time.perf_counter() < deadline:
+        for call, taken in zip(calls, times, strict=True):
+            start = time.perf_counter()
+            call()
+            taken.append(time.perf_counter() - start)
+    return [statistics.mean(taken[1:] or taken) for taken in times]
+
+
+other, n = neighbour(sys.argv[1]), int(sys.argv[2])
+ours = partial(einloom.einsum, "aibj,jbc->aic", *map(random.random, [(n, 4, 4, n), (n, 4, n)]))
+shares = []
+for _ in range(ROUNDS):
+    alone = typical_seconds(ours) + typical_seconds(other)
+    shares.append([a / b for a, b in zip(alone, typical_seconds(ours, other), strict=True)])
+print(alone[0], *np.median(shares, axis=0))

@@ -1,0 +1,171 @@
+"""Serves `numpy.einsum` and `numpy.tensordot`.
+
+They are diverted behind NumPy's dispatcher, so arrays with an `__array_function__` never get here.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from threading import get_ident
+from typing import Any
+
+import numpy as np
+
+from .. import _arguments, _types
+from .. import _einloom as native
+from .._arguments import Equation
+from .._special_cases import tensordot_equation
+from .miniature import Layout
+from .service import WITH_OWNERS, Case, Declined, Detour, Request, Service
+
+_CONVERTIBLE = (list, tuple, bool, int, float, complex, np.number, np.bool_)
+
+
+class OnNumPy(Service):
+    """A function of NumPy arrays."""
+
+    def zeros(self, layout: Layout) -> Any:
+        if layout.dtype in _types.SMALL_FLOATS[1:]:
+            raise Declined("a type that is not NumPy's own")
+        memory = np.zeros(layout.reach, layout.dtype)
+        strides = [stride * memory.itemsize for stride in layout.strides]
+        return np.ndarray(layout.shape, memory.dtype, memory, strides=strides)
+
+    def layout(self, result: Any) -> Layout:
+        strides = tuple(stride // result.itemsize for stride in result.strides)
+        return Layout(result.dtype.name, result.shape, strides)
+
+    def answer(self, case: Case, kernel: native.Kernel, model: Any) -> native.Routine | Detour:
+        if case.out is None and type(model) is np.ndarray and model.ndim == 0:
+            return lambda request: np.asarray(kernel.call(request.operands, None, request.scalars))
+        return kernel
+
+    def view(self, places: list[int]) -> Detour:
+        return lambda request: native.view(request.operands[0], places)
+
+
+def _as_arrays(operands: Sequence[Any]) -> list[Any] | None:
+    """With numbers and lists converted as the owner would. None if that changes nothing."""
+    if not any(isinstance(x, _CONVERTIBLE) for x in operands):
+        return None
+    try:
+        return [np.asarray(x) if isinstance(x, _CONVERTIBLE) else x for x in operands]
+    except (TypeError, ValueError):
+        return None
+
+
+def _traps_errors() -> bool:
+    """Whether the program wants an exception from the overflows that NumPy's products detect."""
+    return "raise" in np.geterr().values()
+
+
+class _Einsum(OnNumPy):
+    library, function = "numpy", "einsum"
+    trusted = 16384
+
+    def serve(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if WITH_OWNERS and get_ident() in WITH_OWNERS:
+            return self.owner(*arguments, **keywords)
+        labels: Any
+        if arguments and isinstance(labels := arguments[0], (str, bytes)):
+            operands = arguments[1:]
+        else:
+            paired = len(arguments) // 2 * 2
+            operands, labels = arguments[:paired:2], (arguments[1::2], arguments[paired:])
+        out, options = None, keywords
+        if keywords:
+            options = keywords.copy()
+            out = options.pop("out", None)
+            if options.get("optimize", False) is not False and _traps_errors():
+                return self.hand_back("np.errstate raises")(Request(arguments, keywords))
+        result = self.fast.call(operands, out, (1, 0), (labels, options))
+        return result(Request(arguments, keywords, operands, out)) if callable(result) else result
+
+    def adopt(self, request: Request) -> Any:
+        arguments, arrays = list(request.arguments), _as_arrays(request.operands)
+        if arrays is None:
+            return self.unusual(request)
+        has_text = isinstance(arguments[0], (str, bytes))
+        arguments[slice(1, None) if has_text else slice(0, 2 * len(arrays), 2)] = arrays
+        return self.serve(tuple(arguments), request.keywords)
+
+    @staticmethod
+    def _arguments(case: Case, operands: Sequence[Any]) -> tuple[Any, ...]:
+        labels = case.settings[0]
+        if isinstance(labels, str):
+            return labels, *operands
+        return *[x for pair in zip(operands, labels[0], strict=True) for x in pair], *labels[1]
+
+    def equation(self, case: Case) -> Equation:
+        if not case.inputs:
+            raise ValueError
+        first, *rest = self._arguments(case, case.inputs)
+        return _arguments.split(first, tuple(rest))[0]
+
+    def dtype(self, case: Case) -> str:
+        options = case.settings[1]
+        inputs, out = [spec.dtype for spec in case.inputs], case.out and case.out.dtype
+        asked = None if options.get("dtype") is None else _types.name_of(options["dtype"])
+        dtype = _types.settle("einsum", inputs, out, asked, "safe")
+        # Step by step, NumPy widens late, and integers may have wrapped by then.
+        if options.get("optimize", False) is not False and any(
+            x != dtype and native.kinds[x] < native.kinds["float32"] for x in inputs
+        ):
+            raise Declined("optimize, on integers that are to be widened")
+        return dtype
+
+    def rehearse(self, case: Case, operands: Sequence[Any], out: Any) -> Any:
+        options = case.settings[1]
+        if len(operands) > 2 and options.get("optimize", False) is not False:
+            shells = [np.broadcast_to(0.0, shape) for shape in case.shapes]
+            path, _ = np.einsum_path(*self._arguments(case, shells), optimize=options["optimize"])
+            options = {**options, "optimize": path}
+        return self.owner(*self._arguments(case, operands), out=out, **options)
+
+
+class _Tensordot(OnNumPy):
+    library, function = "numpy", "tensordot"
+
+    def serve(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        if WITH_OWNERS and get_ident() in WITH_OWNERS:
+            return self.owner(*arguments, **keywords)
+        if _traps_errors():
+            return self.hand_back("np.errstate raises")(Request(arguments, keywords))
+        result = self.fast.call(arguments[:2], None, (1, 0), (arguments[2:], keywords))
+        return result(Request(arguments, keywords, arguments[:2])) if callable(result) else result
+
+    def adopt(self, request: Request) -> Any:
+        try:
+            a, b, axes = _tensordot_arguments(*request.arguments, **request.keywords)
+        except TypeError:
+            return self.unusual(request)
+        plain = (*(_as_arrays((a, b)) or (a, b)), _as_lists(axes))
+        result = self.fast.call(plain[:2], None, (1, 0), (plain[2:], {}))
+        if not callable(result):
+            return result
+        detour = self.unusual if result == self.adopt else result
+        return detour(request._replace(operands=plain[:2]))
+
+    def equation(self, case: Case) -> Equation:
+        rest, keywords = case.settings
+        return tensordot_equation(*_tensordot_arguments(*case.shapes, *rest, **keywords))
+
+    def rehearse(self, case: Case, operands: Sequence[Any], out: Any) -> Any:
+        return self.owner(*operands, *case.settings[0], **case.settings[1])
+
+
+def _tensordot_arguments(a: Any, b: Any, axes: Any = 2) -> tuple[Any, Any, Any]:
+    return a, b, axes
+
+
+def _as_lists(axes: Any) -> Any:
+    if type(axes) is np.ndarray:
+        return axes.tolist()
+    return [_as_lists(x) for x in axes] if type(axes) in (list, tuple, range) else axes
+
+
+@functools.cache
+def services() -> list[Service]:
+    functions: list[Any] = [np.einsum, np.tensordot]
+    return [_Einsum(functions[0]._implementation), _Tensordot(functions[1]._implementation)]

@@ -1,0 +1,151 @@
+"""Serves `torch.einsum` and `torch.tensordot`, on plain tensors on the CPU."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from threading import get_ident
+from typing import Any
+
+import torch
+from torch.backends import opt_einsum
+from torch.utils.dlpack import to_dlpack
+
+from .. import _einloom as native
+from .. import _torch, _types
+from .._arguments import Equation, Options, split
+from .._special_cases import tensordot_equation
+from .._torch_fast import borrow
+from .._torch_operator import records
+from .._torch_step import join
+from .._torch_step import split as split_text
+from .miniature import Layout
+from .service import WITH_OWNERS, Case, Declined, Detour, Request, Service
+
+#: Our derivatives are in Python and PyTorch's in C++. With fewer flops, that decides the race.
+_FEWEST_RECORDED_FLOPS = 2e6
+
+
+class _OnTorch(Service):
+    """The last of a case's settings says whether autograd records the call."""
+
+    library = "torch"
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._watched = self.hand_back("not plain tensors on the CPU, or a transform or autocast")
+
+    def _serve(
+        self, arguments: tuple[Any, ...], keywords: dict[str, Any], tensors: Any, *settings: Any
+    ) -> Any:
+        if torch.compiler.is_compiling() or get_ident() in WITH_OWNERS:
+            return self.owner(*arguments, **keywords)
+        arrays = borrow(tensors) if tensors else None
+        if arrays is None:
+            return self._watched(Request(arguments, keywords))
+        detour = self.fast.call(arrays, None, (1, 0), (*settings, records(tensors)))
+        return detour(Request(arguments, keywords, (tensors, arrays)))
+
+    def dtype(self, case: Case) -> str:
+        dtype, *others = {spec.dtype for spec in case.inputs}
+        if others or native.kinds[dtype] < native.kinds["float32"]:
+            raise Declined("integers, or several types")
+        return dtype
+
+    def zeros(self, layout: Layout) -> Any:
+        memory = torch.zeros(layout.reach, dtype=getattr(torch, layout.dtype), device="cpu")
+        return memory.as_strided(layout.shape, layout.strides)
+
+    def layout(self, result: Any) -> Layout:
+        return Layout(_types.name_of(result.dtype), tuple(result.shape), result.stride())
+
+    def answer(self, case: Case, kernel: native.Kernel, model: Any) -> Detour:
+        shape, strides = kernel.output.shape, kernel.output.strides
+        if case.settings[-1]:
+            return self._recording(case, strides)
+
+        def run(request: Request) -> Any:
+            tensors, arrays = request.operands
+            result = tensors[0].new_empty_strided(shape, strides)  # The pool's cannot be resized.
+            kernel.call(arrays, native.from_dlpack(to_dlpack(result)), (1, 0))
+            return result
+
+        return run
+
+    def _recording(self, case: Case, strides: tuple[int, ...]) -> Detour:
+        """Like PyTorch's, it computes the axes in the order of memory, and then permutes them."""
+        text = _torch.as_text(self.equation(case))
+        equation, _ = _torch.analyse(text, tuple(case.shapes))
+        network = native.network(equation, case.shapes)
+        if native.search(network, "float32", "greedy", None).flops < _FEWEST_RECORDED_FLOPS:
+            raise Declined("small, and recorded by autograd")
+        terms, output = split_text(equation)
+        order = sorted(range(len(output)), key=lambda axis: -strides[axis])
+        equation = join(terms, "".join(output[axis] for axis in order))
+        back = [order.index(axis) for axis in range(len(order))]
+        return lambda request: _torch.einsum(equation, request.operands[0], Options(), 1).permute(
+            back
+        )
+
+
+class _Einsum(_OnTorch):
+    function = "einsum"
+
+    def serve(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        labels: Any
+        if arguments and type(labels := arguments[0]) is str:
+            tensors = arguments[1:]
+            if len(tensors) == 1 and type(tensors[0]) in (list, tuple):
+                tensors = tensors[0]
+        else:
+            paired = len(arguments) // 2 * 2
+            tensors, labels = arguments[:paired:2], (arguments[1::2], arguments[paired:])
+        strategy = opt_einsum.strategy if len(tensors) > 2 and opt_einsum.enabled else None
+        return self._serve(arguments, keywords, tensors, labels, keywords, strategy)
+
+    def equation(self, case: Case) -> Equation:
+        labels, keywords, *_ = case.settings
+        if keywords:
+            raise TypeError
+        if isinstance(labels, str):
+            return labels
+        first, *rest = [x for pair in zip(case.inputs, labels[0], strict=True) for x in pair]
+        return split(first, (*rest, *labels[1]))[0]
+
+    def rehearse(self, case: Case, operands: Sequence[Any], out: Any) -> Any:
+        labels, _, strategy, _ = case.settings
+        if isinstance(labels, str):
+            result = self.owner(labels, *operands)
+        else:
+            pairs = zip(operands, labels[0], strict=True)
+            result = self.owner(*[x for pair in pairs for x in pair], *labels[1])
+        if strategy is None or not opt_einsum.is_available():
+            return result
+        # The layout depends on the path, and that on the real extents.
+        equation = _torch.as_text(self.equation(case))
+        search = opt_einsum.get_opt_einsum().contract_path
+        path, _ = search(equation, *case.shapes, shapes=True, optimize=strategy)
+        return torch.ops.aten.einsum(equation, operands, path=[i for step in path for i in step])
+
+
+class _Tensordot(_OnTorch):
+    function = "tensordot"
+
+    def serve(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        return self._serve(arguments, keywords, arguments[:2], arguments[2:], keywords)
+
+    def equation(self, case: Case) -> Equation:
+        rest, keywords, _ = case.settings
+
+        def of(a: Any, b: Any, dims: Any = 2, out: None = None) -> str:
+            return tensordot_equation(a, b, dims, _torch.cannot_broadcast)
+
+        return of(*case.shapes, *rest, **keywords)
+
+    def rehearse(self, case: Case, operands: Sequence[Any], out: Any) -> Any:
+        return self.owner(*operands, *case.settings[0], **case.settings[1])
+
+
+@functools.cache
+def services() -> list[Service]:
+    return [_Einsum(torch.functional.einsum), _Tensordot(torch.functional.tensordot)]
