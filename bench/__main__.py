@@ -20,7 +20,7 @@ EXAMPLES = """examples:
   python -m bench tccg_f64 --filter 'ao2mo|ccsd_t' --alone
   python -m bench networks --networks FOLDER
 """
-_LIBRARIES = ("numpy", "torch", "jax", "pytblis", "opt_einsum", "cotengra", "pyscf")
+_LIBRARIES = ("numpy", "torch", "jax", "pytblis", "opt_einsum", "cotengra", "pyscf", "quimb")
 
 
 def _arguments() -> argparse.Namespace:
@@ -97,11 +97,9 @@ def _run(suite: Suite, settings: Settings, arguments: argparse.Namespace) -> boo
         try:
             prepared = job.prepare()
             if isinstance(prepared, Race):
-                if not rows:
-                    print(" " * len(progress) + report.HEADING)
-                rows.append(run_race(job.name, prepared, settings))
-                rows[-1].roofline_seconds = roofline(settings).seconds(prepared)
-                found = rows[-1:]
+                row = run_race(job.name, prepared, settings)
+                row.roofline_seconds = roofline(settings).seconds(prepared)
+                found = [row]
             else:
                 found = prepared
             del prepared
@@ -110,6 +108,10 @@ def _run(suite: Suite, settings: Settings, arguments: argparse.Namespace) -> boo
             right = False
             continue
         for outcome in found:
+            if isinstance(outcome, Row):
+                if not rows:
+                    print(" " * len(progress) + report.HEADING)
+                rows.append(outcome)
             print(progress + report.line(outcome), flush=True)
         outcomes += found
         # After every case, so that an interrupted run keeps what it has measured.

@@ -53,7 +53,7 @@ class Race:
 
 @dataclass
 class Row:
-    """The outcome of a race. Times are the best seen, in seconds."""
+    """The outcome of a race. Times are in seconds: the best seen, or a whole job's median."""
 
     name: str
     seconds: dict[str, float] = field(default_factory=dict)
@@ -99,7 +99,7 @@ class Job:
     """One case. Its data exists only while it is measured."""
 
     name: str
-    prepare: Callable[[], Race | Sequence[Figure]]
+    prepare: Callable[[], Race | Sequence[Row | Figure]]
 
 
 @dataclass(frozen=True)

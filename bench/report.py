@@ -50,14 +50,17 @@ def line(outcome: Row | Figure) -> str:
 
 
 def summary(rows: Sequence[Row]) -> dict[str, dict[str, Any]]:
-    """The geometric mean and the worst case of our speed against each thing that was timed."""
+    """Our speed against each thing that was timed. The total is its summed time over ours."""
     columns: dict[str, dict[str, float]] = {}
     for row in rows:
         for against, ratio in row.ratios().items():
             columns.setdefault(against, {})[row.name] = ratio
+    ours = {row.name: row.seconds.get(OURS, 0) for row in rows}
     return {
         against: {
             "geometric_mean": statistics.geometric_mean(ratios.values()),
+            "total": sum(ratio * ours[name] for name, ratio in ratios.items())
+            / sum(ours[name] for name in ratios),
             "worst": min(ratios.values()),
             "worst_case": min(ratios, key=ratios.__getitem__),
         }
@@ -67,7 +70,7 @@ def summary(rows: Sequence[Row]) -> dict[str, dict[str, Any]]:
 
 def summary_lines(suite: Suite, rows: Sequence[Row]) -> list[str]:
     lines = [
-        f"against {against}: geometric mean {s['geometric_mean']:.2f}, "
+        f"against {against}: geometric mean {s['geometric_mean']:.2f}, total {s['total']:.2f}, "
         f"worst {s['worst']:.2f} ({s['worst_case']})"
         for against, s in summary(rows).items()
     ]

@@ -1,4 +1,4 @@
-"""Programs as their users write them: none mentions einloom.
+"""Programs as their users write them: none but `neighbours` mentions einloom.
 
-Each prints the seconds that its main work took, and a number that shows its answer.
+Each of those prints the seconds that its main work took, and a number that shows its answer.
 """

@@ -1,6 +1,8 @@
 """Times a contraction and another library's call, each alone and then in one loop.
 
-python -m bench.jobs.neighbours NEIGHBOUR EXTENT prints the share of its speed that each keeps.
+python -m bench.jobs.neighbours NEIGHBOUR EXTENT prints the seconds of the contraction, and the
+share of its speed that each keeps. Any contraction empties the caches, so the neighbour has a second
+share: of its speed in a loop with the same contraction on one thread, which leaves its threads alone.
 """
 
 import statistics
@@ -14,8 +16,8 @@ import numpy as np
 
 Call = Callable[[], object]
 
-ROUNDS = 5
-SECONDS = 0.3
+ROUNDS = 9
+SECONDS = 0.2
 #: Longer than any library's threads spin.
 REST = 0.15
 random = np.random.default_rng(0)
@@ -50,8 +52,14 @@ def typical_seconds(*calls: Call) -> list[float]:
 
 other, n = neighbour(sys.argv[1]), int(sys.argv[2])
 ours = partial(einloom.einsum, "aibj,jbc->aic", *map(random.random, [(n, 4, 4, n), (n, 4, n)]))
-shares = []
+threads, shares = einloom.get_num_threads(), []
 for _ in range(ROUNDS):
-    alone = typical_seconds(ours) + typical_seconds(other)
-    shares.append([a / b for a, b in zip(alone, typical_seconds(ours, other), strict=True)])
-print(alone[0], *np.median(shares, axis=0))
+    (ours_alone,), together = typical_seconds(ours), typical_seconds(ours, other)
+    (other_alone,) = typical_seconds(other)
+    einloom.set_num_threads(1)
+    _, other_when_cold = typical_seconds(ours, other)
+    einloom.set_num_threads(threads)
+    shares.append(
+        [ours_alone / together[0], other_alone / together[1], other_when_cold / together[1]]
+    )
+print(ours_alone, *np.median(shares, axis=0))

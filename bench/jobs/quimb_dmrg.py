@@ -4,7 +4,7 @@ import time
 
 import quimb.tensor as qtn
 
-SITES, BOND, SWEEPS = 32, 128, 4
+SITES, BOND, SWEEPS = 24, 128, 2
 hamiltonian = qtn.MPO_ham_heis(SITES)
 # The first use of quimb compiles some of its functions.
 qtn.DMRG2(qtn.MPO_ham_heis(12), bond_dims=32, cutoffs=0.0).solve(max_sweeps=2)

@@ -3,6 +3,7 @@
 from bench.suites import (
     contractions,
     footprint,
+    jobs,
     limits,
     memory,
     native,
@@ -11,6 +12,6 @@ from bench.suites import (
     scaling,
 )
 
-_MODULES = (contractions, memory, scaling, networks, programs, native, footprint, limits)
+_MODULES = (jobs, contractions, memory, scaling, networks, programs, native, footprint, limits)
 
 SUITES = {suite.name: suite for module in _MODULES for suite in module.SUITES}

@@ -1,4 +1,4 @@
-"""einloom inside other programs: PySCF, autograd, the import, and the command line."""
+"""einloom inside other programs: autograd, the import, and the command line."""
 
 from __future__ import annotations
 
@@ -6,19 +6,15 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
 from bench.case import Shape, random_array
 from bench.contenders import library
 from bench.model import OURS, Contender, Figure, Job, Race, Settings, Suite
-from bench.timing import once, settle
 
 _AUTOGRAD: dict[str, tuple[str, list[Shape]]] = {
     "chain_64": ("ij,jk,kl->il", [(64, 64)] * 3),
@@ -47,72 +43,6 @@ def _autograd(equation: str, shapes: list[Shape], settings: Settings) -> Race:
         return Contender(name, run)
 
     return Race([both_ways("torch"), both_ways(OURS)], dtype="float32")
-
-
-def _benzene() -> list[tuple[str, tuple[float, float, float]]]:
-    """With cc-pVDZ it has 21 occupied and 93 virtual orbitals."""
-    return [
-        (element, (radius * np.cos(angle), radius * np.sin(angle), 0.0))
-        for element, radius in (("C", 1.396), ("H", 2.479))
-        for angle in np.arange(6) * np.pi / 3
-    ]
-
-
-def _pyscf(settings: Settings) -> list[Figure]:
-    from pyscf import gto, lib, scf
-    from pyscf.cc.rccsd import RCCSD
-
-    molecule = gto.M(atom=_benzene(), basis="cc-pVDZ", verbose=0, max_memory=16_000)
-    solver = RCCSD(scf.RHF(molecule).run(conv_tol=1e-6))
-    integrals = solver.ao2mo()
-    _, *amplitudes = solver.init_amps(integrals)
-
-    def iteration(own: Callable[..., Any], numpys: Callable[..., Any]) -> tuple[float, ...]:
-        """Seconds inside einsum, seconds in all, and the energy."""
-        inside = 0.0
-        depth = 0  # PySCF's einsum calls NumPy's.
-
-        def timed(einsum: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-            nonlocal inside, depth
-            depth += 1
-            start = time.perf_counter()
-            result = einsum(*arguments, **options)
-            depth -= 1
-            inside += (time.perf_counter() - start) * (depth == 0)
-            return result
-
-        settle()
-        with (
-            mock.patch("pyscf.lib.einsum", partial(timed, own)),
-            mock.patch("numpy.einsum", partial(timed, numpys)),
-        ):
-            whole, updated = once(lambda: solver.update_amps(*amplitudes, integrals))
-        return inside, whole, solver.energy(*updated, integrals)
-
-    def stock(backend: str) -> tuple[float, ...]:
-        with mock.patch.object(lib.numpy_helper, "EINSUM_BACKEND", backend, create=True):
-            return iteration(lib.einsum, np.einsum)
-
-    einsum = library(OURS, settings.threads).einsum
-    runs = {OURS: partial(iteration, einsum, einsum), "stock": partial(stock, "pyscf")}
-    if hasattr(lib.numpy_helper, "pytblis"):
-        runs["stock with pytblis"] = partial(stock, "pytblis")
-    rounds = [{name: run() for name, run in runs.items()} for _ in range(settings.rounds + 1)]
-    best = {name: min(each[name] for each in rounds) for name in runs}
-
-    inside, whole, energy = best.pop(OURS)
-    figures = [
-        Figure("einloom: inside einsum", inside, "s"),
-        Figure("einloom: iteration", whole, "s"),
-    ]
-    for name, (their_inside, their_whole, their_energy) in best.items():
-        if not abs(energy - their_energy) < 1e-8:
-            raise AssertionError(f"the energy is {energy}, but {name} gives {their_energy}")
-        figures += [
-            Figure(f"{name} over einloom: inside einsum", their_inside / inside, "x", "1.5"),
-            Figure(f"{name} over einloom: iteration", their_whole / whole, "x"),
-        ]
-    return figures
 
 
 _IMPORTS = """
@@ -179,11 +109,6 @@ SUITES = [
         "forward and backward of three operands, against torch.einsum",
         lambda s: [Job(k, partial(_autograd, *v, s)) for k, v in _AUTOGRAD.items() if s.ours],
         "1",
-    ),
-    Suite(
-        "pyscf",
-        "an iteration of PySCF's RCCSD on benzene",
-        lambda s: [Job("benzene", partial(_pyscf, s))] if s.ours else [],
     ),
     Suite("process", "the time to import, and the memory of the command line", _processes),
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,10 @@ from . import _types, _units
 from ._frameworks import DLPACK, NUMPY, TORCH, Framework, framework_of, result_framework
 
 CPU_STREAM = native.Stream("cpu")
+
+#: Given a fast path and its arguments: the result if they are tensors that it can take, or None.
+#: `_torch_fast` sets it once the program has imported PyTorch.
+on_tensors: Callable[..., Any] = lambda *_: None  # noqa: E731
 
 
 @contextlib.contextmanager
@@ -53,17 +57,6 @@ def settle(
 def check_out(operation: str, out: native.Spec | None, shape: tuple[int, ...]) -> None:
     if out and out.shape != shape:
         raise ValueError(f"{operation}: the result has shape {shape} but out has {out.shape}")
-
-
-def on_tensors(
-    fast: native.FastPath, operands: tuple[Any, ...], out: Any, scalars: Any, settings: Any
-) -> Any:
-    """The result by the fast path, or None unless the operands are PyTorch's and it has one."""
-    if out is not None or framework_of(operands[0]) is not TORCH:
-        return None
-    from . import _torch_fast
-
-    return _torch_fast.attempt(fast, operands, scalars, settings)
 
 
 class Call:

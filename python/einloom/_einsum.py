@@ -7,10 +7,10 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from . import _arguments, _kernels, _types
+from . import _arguments, _call, _kernels, _types
 from . import _einloom as native
 from ._arguments import Equation, Options
-from ._call import Call, on_tensors, refuse_units, settle
+from ._call import Call, refuse_units, settle
 from ._frameworks import (
     DLPACK,
     TORCH,
@@ -83,9 +83,9 @@ def einsum(
         if type(operands[0]) is np.ndarray:
             result = _FAST.call(operands, out, (alpha, beta), (settings,))
         else:
-            result = on_tensors(_FAST, operands, out, (alpha, beta), (settings,))
+            result = _call.on_tensors(_FAST, operands, out, (alpha, beta), (settings,))
         if result is not None:
-            return result(*operands) if callable(result) else result
+            return result(operands) if callable(result) else result
     options = _arguments.options(dtype, order, casting, optimize, precision, memory_limit)
     return _einsum(*_arguments.split(equation, operands), out, options, alpha, beta, conj)
 
@@ -106,7 +106,7 @@ def _learn(signature: bytes, scalars: Any, settings: Any, is_recorded: bool | No
     if _may_be_view(len(inputs), out, options, alpha, beta):
         network = native.network(equation, [inputs[0].shape], is_torch or options.sums_ellipsis)
         if (places := view_places(network)) is not None:
-            return lambda operand: (TORCH.view if is_torch else native.view)(operand, places)
+            return lambda operands, *_: (TORCH.view if is_torch else native.view)(operands[0], places)
     if is_torch:
         from . import _torch_fast
 

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from . import _call
 from . import _einloom as native
-from ._call import CPU_STREAM, Call, check_out, on_tensors, settle, speaking_as
+from ._call import CPU_STREAM, Call, check_out, settle, speaking_as
 
 Binary = Literal["add", "mul", "max", "min"]
 
@@ -98,7 +99,7 @@ def reduce(
     if type(a) is np.ndarray:
         result = _REDUCE.call(operands, out, scalars, (settings,))
     else:
-        result = on_tensors(_REDUCE, operands, out, scalars, (settings,))
+        result = _call.on_tensors(_REDUCE, operands, out, scalars, (settings,))
     if result is None:
         return _run("reduce", _plan_reduction, operands, out, scalars, settings)
     return result
@@ -179,7 +180,7 @@ def elementwise(
     if type(operands[0]) is np.ndarray:
         result = _ELEMENTWISE.call(operands, out, scales, (settings,))
     else:
-        result = on_tensors(_ELEMENTWISE, operands, out, scales, (settings,))
+        result = _call.on_tensors(_ELEMENTWISE, operands, out, scales, (settings,))
     if result is None:
         return _run("elementwise", _plan_elementwise, operands, out, scales, settings)
     return result

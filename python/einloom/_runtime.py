@@ -65,7 +65,7 @@ def _register_with_torch() -> None:
     """An exported program names our operator, so that must exist before anyone calls us."""
     # A PyTorch that is too old is reported by the first call on a tensor, not by its import.
     with contextlib.suppress(Exception):
-        from . import _torch_operator  # noqa: F401
+        from . import _torch_fast  # noqa: F401
 
 
 when_imported("torch", _register_with_torch)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from . import _arguments, _kernels, _units
+from . import _arguments, _call, _kernels, _units
 from . import _einloom as native
 from ._arguments import Options
-from ._call import Call, on_tensors, refuse_units, settle
+from ._call import Call, refuse_units, settle
 from ._einsum import einsum
 from ._frameworks import DLPACK, TORCH, framework_of, result_framework, stands_in_for_tensor
 
@@ -113,9 +113,9 @@ def tensordot(
     if type(a) is np.ndarray:
         result = _FAST.call((a, b), out, (1, 0), (axes,))
     else:
-        result = on_tensors(_FAST, (a, b), out, (1, 0), (axes,))
+        result = _call.on_tensors(_FAST, (a, b), out, (1, 0), (axes,))
     if result is not None:
-        return result(a, b) if callable(result) else result
+        return result
     refuse_units("tensordot", (a, b), out)
     if stands_in_for_tensor(a) or stands_in_for_tensor(b):
         from . import _torch

@@ -85,7 +85,7 @@ def _compute(what: Step, operands: Sequence[Any]) -> Any:
 # Reverse mode.
 
 
-def _save(ctx: Any, what: Step, operands: Sequence[Any]) -> None:
+def save(ctx: Any, what: Step, operands: Sequence[Any]) -> None:
     """An operand's values are needed only for the gradients of the others."""
     needs = ctx.needs_input_grad[1:]
     count = sum(needs)
@@ -117,21 +117,24 @@ def _gradient(ctx: Any, saved: Sequence[Any], index: int, gradient: Any) -> Any:
     return result
 
 
+def gradients_of(ctx: Any, saved: Sequence[Any], gradient: Any) -> list[Any]:
+    return [
+        _gradient(ctx, saved, index, gradient) if is_needed else None
+        for index, is_needed in enumerate(ctx.needs_input_grad[1:])
+    ]
+
+
 class Direct(torch.autograd.Function):  # type: ignore[misc]
     """For tensors that nobody else is watching."""
 
     @staticmethod
     def forward(ctx: Any, what: Step, *operands: Any) -> Any:
-        _save(ctx, what, operands)
+        save(ctx, what, operands)
         return _compute(what, operands)
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-        saved = ctx.saved_tensors
-        return None, *[
-            _gradient(ctx, saved, index, gradient) if is_needed else None
-            for index, is_needed in enumerate(ctx.needs_input_grad[1:])
-        ]
+        return None, *gradients_of(ctx, ctx.saved_tensors, gradient)
 
 
 class _Dispatched(Direct):
@@ -139,7 +142,7 @@ class _Dispatched(Direct):
 
     @staticmethod
     def forward(ctx: Any, what: Step, *operands: Any) -> Any:
-        _save(ctx, what, operands)
+        save(ctx, what, operands)
         return _dispatch(what, operands)  # Gradients are off in here, so this goes on down.
 
 
@@ -152,7 +155,7 @@ class _Transformable(Direct):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        _save(ctx, inputs[0], inputs[1:])
+        save(ctx, inputs[0], inputs[1:])
 
     @staticmethod
     def vmap(_: Any, axes: Sequence[int | None], what: Step, *operands: Any) -> tuple[Any, int]:

@@ -15,7 +15,7 @@ from .. import _einloom as native
 from .. import _torch, _types
 from .._arguments import Equation, Options, split
 from .._special_cases import tensordot_equation
-from .._torch_fast import borrow
+from .._torch_fast import borrow, recorder
 from .._torch_operator import records
 from .._torch_step import join
 from .._torch_step import split as split_text
@@ -62,7 +62,7 @@ class _OnTorch(Service):
     def answer(self, case: Case, kernel: native.Kernel, model: Any) -> Detour:
         shape, strides = kernel.output.shape, kernel.output.strides
         if case.settings[-1]:
-            return self._recording(case, strides)
+            return self._recording(case, kernel)
 
         def run(request: Request) -> Any:
             tensors, arrays = request.operands
@@ -72,20 +72,24 @@ class _OnTorch(Service):
 
         return run
 
-    def _recording(self, case: Case, strides: tuple[int, ...]) -> Detour:
-        """Like PyTorch's, it computes the axes in the order of memory, and then permutes them."""
+    def _recording(self, case: Case, kernel: native.Kernel) -> Detour:
         text = _torch.as_text(self.equation(case))
+        if record := recorder(text, case.inputs, kernel, "standard"):
+            return lambda request: record(*request.operands)
         equation, _ = _torch.analyse(text, tuple(case.shapes))
         network = native.network(equation, case.shapes)
         if native.search(network, "float32", "greedy", None).flops < _FEWEST_RECORDED_FLOPS:
             raise Declined("small, and recorded by autograd")
+        # Like PyTorch, it computes the axes in the order of memory, and then permutes them.
         terms, output = split_text(equation)
-        order = sorted(range(len(output)), key=lambda axis: -strides[axis])
+        order = sorted(range(len(output)), key=lambda axis: -kernel.output.strides[axis])
         equation = join(terms, "".join(output[axis] for axis in order))
         back = [order.index(axis) for axis in range(len(order))]
-        return lambda request: _torch.einsum(equation, request.operands[0], Options(), 1).permute(
-            back
-        )
+
+        def run(request: Request) -> Any:
+            return _torch.einsum(equation, request.operands[0], Options(), 1).permute(back)
+
+        return run
 
 
 class _Einsum(_OnTorch):
