@@ -15,8 +15,8 @@ class EINLOOM_API Executor {
   virtual ~Executor() = default;
 
   /// Calls `task(i)` once for each `i` in [0, count), and returns when all those calls have. They
-  /// may be made in any order, on any threads with 128 KiB of stack, or all on this one: tasks never
-  /// wait for each other, and never throw.
+  /// may be made in any order, on any threads with 128 KiB of stack, or all on this one: tasks
+  /// never wait for each other, and never throw.
   ///
   /// It may be called from several threads at once, and from within a task.
   virtual void run(int count, const std::function<void(int)>& task) = 0;

@@ -95,7 +95,11 @@ class FastPath:
     """
 
     def __init__(
-        self, learn: Callable[..., object], otherwise: object = None, newcomer: object = None, calls: int = 1024
+        self,
+        learn: Callable[..., object],
+        otherwise: object = None,
+        newcomer: object = None,
+        calls: int = 1024,
     ) -> None: ...
     def call(
         self,

@@ -106,7 +106,9 @@ def _learn(signature: bytes, scalars: Any, settings: Any, is_recorded: bool | No
     if _may_be_view(len(inputs), out, options, alpha, beta):
         network = native.network(equation, [inputs[0].shape], is_torch or options.sums_ellipsis)
         if (places := view_places(network)) is not None:
-            return lambda operands, *_: (TORCH.view if is_torch else native.view)(operands[0], places)
+            return lambda operands, *_: (TORCH.view if is_torch else native.view)(
+                operands[0], places
+            )
     if is_torch:
         from . import _torch_fast
 
@@ -119,7 +121,13 @@ _FAST = native.FastPath(_learn)
 
 
 def _einsum(
-    equation: Equation, operands: Sequence[Any], out: Any, options: Options, alpha: Any, beta: Any, conj: Any
+    equation: Equation,
+    operands: Sequence[Any],
+    out: Any,
+    options: Options,
+    alpha: Any,
+    beta: Any,
+    conj: Any,
 ) -> Any:
     first = operands[0]
     is_list = len(operands) == 1 and isinstance(first, (list, tuple)) and len(first) > 0

@@ -95,7 +95,9 @@ def _learn_gradient(
     network = native.network(equation, [gradient.shape, other.shape])
     inputs = [gradient, other.conjugated() if other.dtype.startswith("complex") else other]
     output = native.Spec(other.dtype, network.shape, "cpu", strides)
-    return native.Kernel(native.search(network, other.dtype, "auto", None), inputs, output, precision)
+    return native.Kernel(
+        native.search(network, other.dtype, "auto", None), inputs, output, precision
+    )
 
 
 _GRADIENTS = native.FastPath(_learn_gradient)
@@ -113,8 +115,7 @@ class _Pair(Direct):
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
         saved = ctx.saved_tensors  # A checkpoint allows only one reading.
-        # Each operand was saved if the other needs a gradient.
-        others = {1 - index: x for index, x in enumerate(saved) if x is not None}
+        others = {i: saved[1 - i] for i in (0, 1) if ctx.needs_input_grad[1 + i]}
         arrays = None if torch.is_grad_enabled() else borrow((gradient, *others.values()))
         if arrays is None:
             return None, *gradients_of(ctx, saved, gradient)

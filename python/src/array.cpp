@@ -166,17 +166,20 @@ void bind_arrays(nb::module_& module) {
   nb::class_<Spec>(module, "Spec")
       .def(
           "__init__",
-          [](Spec* self, std::string_view dtype, nb::handle shape, std::string_view device, nb::handle strides) {
+          [](Spec* self, std::string_view dtype, nb::handle shape, std::string_view device,
+             nb::handle strides) {
             const Shape extents = to_shape(shape);
-            Spec spec{{to_dtype(dtype), strides.is_none() ? Layout(extents) : Layout(extents, to_shape(strides))}};
+            Spec spec{{to_dtype(dtype),
+                       strides.is_none() ? Layout(extents) : Layout(extents, to_shape(strides))}};
             spec.device = detail::parse_device(device, "plan");
             new (self) Spec(std::move(spec));
           },
           "dtype"_a, "shape"_a, "device"_a, "strides"_a = nb::none())
-      .def("conjugated", [](Spec self) {
-        self.op = self.op == Op::conj ? Op::identity : Op::conj;
-        return self;
-      })
+      .def("conjugated",
+           [](Spec self) {
+             self.op = self.op == Op::conj ? Op::identity : Op::conj;
+             return self;
+           })
       .def_prop_ro("dtype", [](const Spec& self) { return name_of(self.dtype); })
       .def_prop_ro("itemsize", [](const Spec& self) { return size_of(self.dtype); })
       .def_prop_ro("shape", [](const Spec& self) { return to_tuple(self.layout.shape()); })

@@ -65,9 +65,9 @@ class Key {
     if (PyTuple_CheckExact(value) || PyList_CheckExact(value)) {
       const std::span items(PySequence_Fast_ITEMS(value), PySequence_Fast_GET_SIZE(value));
       append(items.size());
-      return depth < deepest && std::ranges::all_of(items, [&](PyObject* item) {
-               return append_setting(item, depth + 1);
-             });
+      return depth < deepest &&
+             std::ranges::all_of(
+                 items, [&](PyObject* item) { return append_setting(item, depth + 1); });
     }
     if (value == Py_None || value == Py_Ellipsis) return true;
     if (PyDict_CheckExact(value)) {
@@ -262,8 +262,8 @@ void bind_fast_path(nb::module_& module) {
       .def_ro("seconds", &Tally::seconds)
       .def("add", &Tally::add);
   nb::class_<FastPath>(module, "FastPath")
-      .def(nb::init<nb::object, nb::object, nb::object, std::size_t>(), "learn"_a, "otherwise"_a = nb::none(),
-           "newcomer"_a = nb::none(), "calls"_a = 1024)
+      .def(nb::init<nb::object, nb::object, nb::object, std::size_t>(), "learn"_a,
+           "otherwise"_a = nb::none(), "newcomer"_a = nb::none(), "calls"_a = 1024)
       .def("trust", &FastPath::trust)
       .def("call", &FastPath::call, "operands"_a, "out"_a.none(), "scalars"_a, "settings"_a);
 }

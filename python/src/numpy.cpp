@@ -187,7 +187,8 @@ bool is_plain_number(nb::handle object) {
 
 bool is_lasting_type(nb::handle object) {
   if (PyType_Check(object.ptr()))
-    return PyType_HasFeature(reinterpret_cast<PyTypeObject*>(object.ptr()), Py_TPFLAGS_HEAPTYPE) == 0;
+    return PyType_HasFeature(reinterpret_cast<PyTypeObject*>(object.ptr()), Py_TPFLAGS_HEAPTYPE) ==
+           0;
   if (!PyArray_DescrCheck(object.ptr())) return false;
   const int number = reinterpret_cast<PyArray_Descr*>(object.ptr())->type_num;
   return PyTypeNum_ISNUMBER(number) &&

@@ -42,3 +42,26 @@ def test_cotengra_with_sliced_output_labels_and_stripped_exponents(network, pref
 
 def test_cotengra_with_one_operand():
     assert_allclose(cotengra.einsum("ij->ij", np.eye(2), backend="einloom"), np.eye(2))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("auto", "auto-hq", "optimal", "dp", "dynamic-programming", "branch-all", "branch-1"),
+        *("branch-2", "greedy", "eager", "opportunistic", "random-greedy", "random-greedy-128"),
+    ],
+)
+def test_optimize_takes_opt_einsums_names(rng, name):
+    a = rng.random((5, 5))
+    assert opt_einsum.paths.get_path_fn(name)
+    assert_allclose(einloom.einsum("ij,jk,kl,lm", a, a, a, a, optimize=name), a @ a @ a @ a)
+
+
+def test_optimize_takes_a_tree_of_cotengras(network):
+    equation, operands, expected = network
+    tree = cotengra.einsum_tree(equation, *(x.shape for x in operands), optimize="greedy")
+    assert_allclose(einloom.einsum(equation, *operands, optimize=tree), expected)
+    path = einloom.plan(equation, *operands, optimize=tree).path
+    assert list(map(sorted, path)) == list(map(sorted, tree.get_path()))
+    with pytest.raises(ValueError, match="path"):
+        einloom.einsum("i,i", [1], [2], optimize=tree)

@@ -38,9 +38,9 @@ std::shared_ptr<const OperationState> make_trinary(const Operand& a, const Opera
                                                    Op op_abc, Grouping grouping,
                                                    const PlanOptions& options) {
   const detail::Formula formula{.name = "ElementwiseTrinary",
-                          .operands = {&a, &b, &c, &d},
-                          .combine = op_ab,
-                          .merge = op_abc};
+                                .operands = {&a, &b, &c, &d},
+                                .combine = op_ab,
+                                .merge = op_abc};
   if (grouping == Grouping::left) return make_state(formula, ScalarMap::trinary, options);
   if (grouping != Grouping::right) {
     detail::fail(formula.name, ": grouping is ", static_cast<int>(grouping), ", not left or right");

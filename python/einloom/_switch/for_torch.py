@@ -20,9 +20,10 @@ from .._torch_operator import records
 from .._torch_step import join
 from .._torch_step import split as split_text
 from .miniature import Layout
-from .service import WITH_OWNERS, Case, Declined, Detour, Request, Service
+from .service import VIEW, WITH_OWNERS, Case, Declined, Detour, Request, Service
 
-#: Our derivatives are in Python and PyTorch's in C++. With fewer flops, that decides the race.
+#: Our derivatives are in Python and PyTorch's in C++. With fewer flops that decides the race,
+#: unless it is a matrix product, for which PyTorch records a dozen operators.
 _FEWEST_RECORDED_FLOPS = 2e6
 
 
@@ -34,12 +35,17 @@ class _OnTorch(Service):
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         self._watched = self.hand_back("not plain tensors on the CPU, or a transform or autocast")
+        self._only_a_view = self.hand_back(VIEW)
 
     def _serve(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any], tensors: Any, *settings: Any
     ) -> Any:
         if torch.compiler.is_compiling() or get_ident() in WITH_OWNERS:
             return self.owner(*arguments, **keywords)
+        if len(tensors) == 1 and type(settings[0]) is str:  # Borrowing it would take as long.
+            term, _, output = settings[0].partition("->")
+            if set(term) == set(output):
+                return self._only_a_view(Request(arguments, keywords))
         arrays = borrow(tensors) if tensors else None
         if arrays is None:
             return self._watched(Request(arguments, keywords))
@@ -74,12 +80,15 @@ class _OnTorch(Service):
 
     def _recording(self, case: Case, kernel: native.Kernel) -> Detour:
         text = _torch.as_text(self.equation(case))
-        if record := recorder(text, case.inputs, kernel, "standard"):
-            return lambda request: record(*request.operands)
         equation, _ = _torch.analyse(text, tuple(case.shapes))
         network = native.network(equation, case.shapes)
-        if native.search(network, "float32", "greedy", None).flops < _FEWEST_RECORDED_FLOPS:
+        record = recorder(text, case.inputs, kernel, "standard")
+        has_sum = len(network.output) < len(network.extents)
+        is_small = native.search(network, "float32", "greedy", None).flops < _FEWEST_RECORDED_FLOPS
+        if is_small and not (record and has_sum):
             raise Declined("small, and recorded by autograd")
+        if record:
+            return lambda request: record(*request.operands)
         # Like PyTorch, it computes the axes in the order of memory, and then permutes them.
         terms, output = split_text(equation)
         order = sorted(range(len(output)), key=lambda axis: -kernel.output.strides[axis])

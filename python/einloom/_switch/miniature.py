@@ -41,7 +41,22 @@ def shrink(spec: native.Spec, small: dict[int, int]) -> Layout:
         step = shrunk.setdefault(abs(stride), small_reach + (stride != reach))
         if stride != 0:
             reach, small_reach = abs(stride) * extent, step * max(small[extent], 1)
-    return Layout(spec.dtype, tuple(small[n] for n in shape), tuple(shrunk[abs(s)] for s in strides))
+    return Layout(
+        spec.dtype, tuple(small[n] for n in shape), tuple(shrunk[abs(s)] for s in strides)
+    )
+
+
+def is_faithful(model: Layout, spec: native.Spec, labels: Sequence[int]) -> bool:
+    """A diagonal's stride is a sum, which may not have kept its place among the others."""
+
+    def ranks(strides: Sequence[int]) -> list[int]:
+        sums = dict.fromkeys(labels, 0)
+        for label, extent, stride in zip(labels, spec.shape, strides, strict=True):
+            sums[label] += stride * (extent > 1)
+        rising = sorted({0, *map(abs, sums.values())})
+        return [rising.index(abs(stride)) for stride in sums.values()]
+
+    return len(set(labels)) == len(labels) or ranks(model.strides) == ranks(spec.strides)
 
 
 def enlarge(model: Layout, shape: tuple[int, ...]) -> native.Spec:

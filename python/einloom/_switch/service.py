@@ -22,6 +22,8 @@ from .miniature import Layout
 #: The threads that are within an owner's function. What that calls in turn is not ours.
 WITH_OWNERS: set[int] = set()
 
+VIEW = "a view, which costs nothing"
+
 #: Kinds of call. A code with symmetry sectors has thousands of shapes.
 _REMEMBERED = 4096
 #: Below this many products a rehearsal costs less than planning does.
@@ -133,7 +135,7 @@ class Service(abc.ABC):
 
     def view(self, places: list[int]) -> Detour:
         """What gives a view, where `view_places` says that the owner would."""
-        raise Declined("a view, which costs nothing")
+        raise Declined(VIEW)
 
     # What they share.
 
@@ -189,16 +191,14 @@ class Service(abc.ABC):
             dtype = self.dtype(case)
         except TypeError:
             raise Declined("a cast that can lose values") from None
-        # Where there is a path to choose, the layouts along it may depend on which extent is larger.
-        small = miniature.scale(network.extents, keeps_order=len(case.inputs) > 2)
-        products = math.prod(small[extent] for extent in network.extents)
         places = None if case.out else view_places(network)
-        if products > max(_BRIEF, math.prod(network.extents) // _SMALLEST_WORTHWHILE_SAVING):
-            if places is None:
-                return self._after_watching(case, network, dtype, label)
-            raise Declined("a view, which costs nothing")
+        layouts = _miniatures(network, arrays, must_show_layout=not case.out and places is None)
+        if layouts is None:
+            if places is not None:
+                raise Declined(VIEW)
+            return self._after_watching(case, network, dtype, label)
 
-        miniatures = [self.zeros(miniature.shrink(spec, small)) for spec in arrays]
+        miniatures = [self.zeros(layout) for layout in layouts]
         out = miniatures.pop() if case.out else None
         try:
             with _with_owner():
@@ -224,8 +224,8 @@ class Service(abc.ABC):
         return self.answer(case, kernel, model)
 
     def _after_watching(self, case: Case, network: native.Network, dtype: str, label: str) -> Any:
-        """With many short axes, a miniature is no smaller. The first call is then the rehearsal."""
-        first = self.hand_back("the first of its kind, with too many axes to rehearse", label)
+        """Where no miniature will do, the first call is the rehearsal."""
+        first = self.hand_back("the first of its kind, to see its layout", label)
         later: Detour | None = None
 
         def detour(request: Request) -> Any:
@@ -234,12 +234,30 @@ class Service(abc.ABC):
                 return later(request)
             result = first(request)
             try:
-                later = self._counted(_as_detour(self._imitate(case, network, dtype, result)), label)
+                later = self._counted(
+                    _as_detour(self._imitate(case, network, dtype, result)), label
+                )
             except (Declined, ValueError, MemoryError) as reason:
                 later = self.hand_back(str(reason), label)
             return result
 
         return detour
+
+
+def _miniatures(
+    network: native.Network, arrays: list[native.Spec], must_show_layout: bool
+) -> list[Layout] | None:
+    """None if they would mislead, or if the axes are so short that they would be little smaller."""
+    extents, terms = network.extents, network.inputs
+    # Where there is a path to choose, the layouts along it may depend on which extent is larger.
+    small = miniature.scale(extents, keeps_order=len(terms) > 2)
+    products = math.prod([small[extent] for extent in extents])
+    if products > max(_BRIEF, math.prod(extents) // _SMALLEST_WORTHWHILE_SAVING):
+        return None
+    layouts = [miniature.shrink(spec, small) for spec in arrays]
+    if must_show_layout and len(network.output) > 1:
+        return layouts if all(map(miniature.is_faithful, layouts, arrays, terms)) else None
+    return layouts
 
 
 def _as_detour(answer: native.Routine | Detour) -> Detour:

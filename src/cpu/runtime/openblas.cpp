@@ -19,7 +19,8 @@ unsigned* find_spin_cycles(const Library& library) {
 
 void OpenBlasWorkers::survey() {
   // Distributions also install it under the names of the interfaces.
-  static constexpr std::array<std::string_view, 4> names{"openblas", "libblas", "libcblas", "liblapack"};
+  static constexpr std::array<std::string_view, 4> names{"openblas", "libblas", "libcblas",
+                                                         "liblapack"};
   const Libraries libraries = find_libraries(names);
   for (std::size_t i = 0; i < libraries.size() && libraries[i]; ++i) {
     if (copies_[i].library == libraries[i]) continue;
