@@ -1,8 +1,9 @@
 """Times a contraction and another library's call, each alone and then in one loop.
 
 python -m bench.jobs.neighbours NEIGHBOUR EXTENT prints the seconds of the contraction, and the
-share of its speed that each keeps. Any contraction empties the caches, so the neighbour has a second
-share: of its speed in a loop with the same contraction on one thread, which leaves its threads alone.
+share of its speed that each keeps. Any contraction empties the caches, so the neighbour has a
+second share. That is of its speed in a loop with the same contraction on one thread, which leaves
+the neighbour's threads alone.
 """
 
 import statistics
@@ -11,8 +12,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-import einloom
 import numpy as np
+
+import einloom
 
 Call = Callable[[], object]
 
@@ -57,9 +59,7 @@ for _ in range(ROUNDS):
     (ours_alone,), together = typical_seconds(ours), typical_seconds(ours, other)
     (other_alone,) = typical_seconds(other)
     einloom.set_num_threads(1)
-    _, other_when_cold = typical_seconds(ours, other)
+    other_when_cold = typical_seconds(ours, other)[1]
     einloom.set_num_threads(threads)
-    shares.append(
-        [ours_alone / together[0], other_alone / together[1], other_when_cold / together[1]]
-    )
+    shares.append(np.divide([ours_alone, other_alone, other_when_cold], [*together, together[1]]))
 print(ours_alone, *np.median(shares, axis=0))

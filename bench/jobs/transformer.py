@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy, gelu, layer_norm
 
 BATCH, LENGTH, WIDTH, HEADS, LAYERS, WORDS, STEPS = 8, 128, 256, 4, 2, 1000, 30
 torch.manual_seed(0)
-parameters = []
+parameters: list[Any] = []
 
 
 def weight(*shape: int) -> Any:

@@ -70,7 +70,37 @@ def _tiny(equation: str, settings: Settings) -> Race:
 
 def _tiny_calls(settings: Settings) -> list[Job]:
     equations = (_PRODUCT, "i,i->", "ij->i", "ij->ji", "ij,jk,kl->il")
-    return [Job(equation, partial(_tiny, equation, settings)) for equation in equations]
+    jobs = [Job(equation, partial(_tiny, equation, settings)) for equation in equations]
+    if settings.ours:
+        jobs += [
+            Job("tensors", partial(_tiny_tensors, False, settings)),
+            Job("recorded_tensors", partial(_tiny_tensors, True, settings)),
+            Job("operations", partial(_tiny_operations, settings)),
+        ]
+    return jobs
+
+
+def _tiny_operations(settings: Settings) -> list[Figure]:
+    einloom, a = library(OURS, settings.threads), random_array((4, 4), "float64")
+    yardsticks = [
+        Contender("elementwise", partial(einloom.elementwise, "ij,ji->ij", a, a)),
+        Contender("reduce", partial(einloom.reduce, "ij->i", a, op="max")),
+    ]
+    race = Race([Contender(OURS, partial(einloom.einsum, _PRODUCT, a, a))], None, yardsticks)
+    return [
+        Figure(f"{name} on 4x4, over einsum's call", ratio, "x", "under 2")
+        for name, ratio in run_race("operations", race, settings).ratios().items()
+    ]
+
+
+def _tiny_tensors(is_recorded: bool, settings: Settings) -> Race:
+    a = library("torch", settings.threads).rand(3, 3, requires_grad=is_recorded)
+
+    def contender(name: str) -> Contender:
+        einsum = library(name, settings.threads).einsum
+        return Contender(name, lambda: einsum(_PRODUCT, a, a))
+
+    return Race([contender("torch"), contender(OURS)], dtype="float32")
 
 
 def _two_threads(case: Case, settings: Settings) -> list[Figure]:
@@ -120,7 +150,7 @@ SUITES = [
         _products,
         "0.9; with AMX, 1.5 at 3072 in f32 and 1 in bf16",
     ),
-    Suite("tiny", "repeated calls with extents of 4", _tiny_calls, f"1 for {_PRODUCT}"),
+    Suite("tiny", "repeated calls on 4x4 arrays and 3x3 tensors", _tiny_calls, f"1 for {_PRODUCT}"),
     Suite("threads", "two threads over one, compute-bound", _threads),
     Suite(
         "growth",

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
-from . import _call, _kernels, _torch
+from . import _call, _kernels, _torch, _types
 from . import _einloom as native
 from ._arguments import Options
 from ._torch_operator import Direct, gradients_of, records, save
@@ -52,9 +52,8 @@ def learn(
     """None if PyTorch's rules for types come into it, or the derivatives are not simple."""
     inputs, _ = native.read_signature(signature)
     dtype = inputs[0].dtype
-    is_inexact = native.kinds[dtype] >= native.kinds["float32"]
     is_of_one_type = all(spec.dtype == dtype for spec in inputs) and alpha.imag == 0
-    if not (is_inexact and is_of_one_type) or options.dtype or options.order or beta != 0:
+    if not (_types.is_inexact(dtype) and is_of_one_type) or options.dtype or options.order or beta:
         return None
     if is_recorded and (len(inputs) != 2 or alpha != 1 or options.conj or options.memory_limit):
         return None
@@ -83,7 +82,7 @@ def recorder(
 def _dense_like(spec: native.Spec) -> tuple[int, ...]:
     """Strides for a gradient. Autograd would copy one whose axes were in another order."""
     strides, size = [0] * len(spec.shape), 1
-    for axis in sorted(reversed(range(len(strides))), key=lambda axis: spec.strides[axis]):
+    for axis in sorted(range(len(strides)), key=lambda axis: (spec.strides[axis], -axis)):
         strides[axis], size = size, size * spec.shape[axis]
     return tuple(strides)
 
@@ -104,7 +103,7 @@ _GRADIENTS = native.FastPath(_learn_gradient)
 
 
 class _Pair(Direct):
-    """Between a training step's operators the caches are cold, and Python is several times slower."""
+    """`Direct`, with the least Python between the kernels."""
 
     @staticmethod
     def forward(ctx: Any, plan: tuple[Step, native.Kernel, Arrays, Any], *operands: Any) -> Any:  # type: ignore[override]

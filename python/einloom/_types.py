@@ -30,6 +30,11 @@ def name_of(dtype: Any, context: str = "einsum: ") -> str:
     return name
 
 
+def is_inexact(name: str) -> bool:
+    """Whether it is a real or complex float."""
+    return native.kinds[name] >= native.kinds["float32"]
+
+
 def holds(wide: str, narrow: str) -> bool:
     """Whether NumPy calls the cast from `narrow` to `wide` safe."""
     return wide == narrow or native.promote((wide, narrow)) == wide
@@ -76,8 +81,7 @@ def settle(
     if dtype is None:
         dtype = native.promote([*inputs, out] if out else inputs)
         if is_scaled_by_complex and out is None:
-            is_whole = native.kinds[dtype] < native.kinds["float32"]
-            dtype = "complex128" if is_whole else native.promote((dtype, "complex64"))
+            dtype = native.promote((dtype, "complex64")) if is_inexact(dtype) else "complex128"
     for index, source in enumerate(inputs):
         if source != dtype:
             _require_cast(operation, f"operand {index}", source, dtype, casting)

@@ -112,6 +112,13 @@ def test_what_would_differ_is_handed_back(rng):
         assert not is_served(call)
 
 
+def test_a_large_product_that_blas_takes_as_it_is_goes_back(rng):
+    a = small_integers(rng, (16, 16, 300), "f4")
+    assert not is_served(lambda: np.tensordot(a, a, (2, 2)))
+    assert is_served(lambda: np.tensordot(a, a.transpose(1, 0, 2), (2, 2)))
+    assert is_served(lambda: np.einsum("abk,cdk", a, a))
+
+
 def test_errors_are_the_owners(rng):
     a = small_integers(rng, (3, 4))
     frozen = np.broadcast_to(0.0, (3, 3))
@@ -120,7 +127,7 @@ def test_errors_are_the_owners(rng):
         lambda: np.einsum("ij"),
         lambda: np.einsum(a),
         lambda: np.einsum("ij,jk", a, a),
-        lambda: np.einsum("αβ,γβ", a, a),  # noqa: RUF001
+        lambda: np.einsum("αβ,γβ", a, a),
         lambda: np.einsum("01,21", a, a),
         lambda: np.einsum(a, [0, 60]),
         lambda: np.einsum(a, [0, 1.0]),

@@ -54,6 +54,17 @@ def test_other_forms_of_call_are_served(rng):
         assert is_served(call)
 
 
+def test_a_large_product_that_blas_takes_as_it_is_goes_back(monkeypatch):
+    monkeypatch.setattr("einloom._switch.for_torch._HAS_TUNED_BLAS", True)
+    a, b = torch.ones(2, 64, 2, 128), torch.ones(128, 130)
+    assert not is_served(lambda: torch.einsum("abck,kj->jabc", a, b))
+    assert is_served(lambda: torch.einsum("abck,kj->abcj", a.transpose(1, 2), b))
+    assert is_served(lambda: torch.einsum("abck,kj->abcj", a.half(), b.half()))
+    b.requires_grad_()
+    assert not is_served(lambda: torch.einsum("abck,kj->abcj", a, b))
+    assert is_served(lambda: torch.einsum("abck,kj->acbj", a, b))
+
+
 def test_errors_are_the_owners(rng):
     a = tensor(rng, (3, 4))
     for call in [

@@ -15,7 +15,9 @@ import numpy as np
 from .. import _arguments, _types
 from .. import _einloom as native
 from .._arguments import Equation
+from .._call import settle
 from .._special_cases import tensordot_equation
+from .blas import Product
 from .miniature import Layout
 from .service import WITH_OWNERS, Case, Declined, Detour, Request, Service
 
@@ -60,6 +62,16 @@ def _traps_errors() -> bool:
     return "raise" in np.geterr().values()
 
 
+def _optimizes(options: dict[str, Any]) -> bool:
+    """Whether einsum goes pair by pair, through BLAS."""
+    return options.get("optimize", False) is not False
+
+
+def _is_level_with_openblas(product: Product) -> bool:
+    """On smaller products einloom gains, by not faulting in fresh pages for the result."""
+    return product.shortest >= (256 if product.may_be_symmetric else 1024)
+
+
 class _Einsum(OnNumPy):
     library, function = "numpy", "einsum"
     trusted = 16384
@@ -77,7 +89,7 @@ class _Einsum(OnNumPy):
         if keywords:
             options = keywords.copy()
             out = options.pop("out", None)
-            if options.get("optimize", False) is not False and _traps_errors():
+            if _optimizes(options) and _traps_errors():
                 return self.hand_back("np.errstate raises")(Request(arguments, keywords))
         result = self.fast.call(operands, out, (1, 0), (labels, options))
         return result(Request(arguments, keywords, operands, out)) if callable(result) else result
@@ -105,19 +117,21 @@ class _Einsum(OnNumPy):
 
     def dtype(self, case: Case) -> str:
         options = case.settings[1]
-        inputs, out = [spec.dtype for spec in case.inputs], case.out and case.out.dtype
         asked = None if options.get("dtype") is None else _types.name_of(options["dtype"])
-        dtype = _types.settle("einsum", inputs, out, asked, "safe")
+        dtype = settle(self.function, case.inputs, case.out, asked)
         # Step by step, NumPy widens late, and integers may have wrapped by then.
-        if options.get("optimize", False) is not False and any(
-            x != dtype and native.kinds[x] < native.kinds["float32"] for x in inputs
+        if _optimizes(options) and any(
+            x.dtype != dtype and not _types.is_inexact(x.dtype) for x in case.inputs
         ):
             raise Declined("optimize, on integers that are to be widened")
         return dtype
 
+    def is_owner_as_fast(self, case: Case, product: Product) -> bool:
+        return _optimizes(case.settings[1]) and _is_level_with_openblas(product)
+
     def rehearse(self, case: Case, operands: Sequence[Any], out: Any) -> Any:
         options = case.settings[1]
-        if len(operands) > 2 and options.get("optimize", False) is not False:
+        if len(operands) > 2 and _optimizes(options):
             shells = [np.broadcast_to(0.0, shape) for shape in case.shapes]
             path, _ = np.einsum_path(*self._arguments(case, shells), optimize=options["optimize"])
             options = {**options, "optimize": path}
@@ -150,6 +164,9 @@ class _Tensordot(OnNumPy):
     def equation(self, case: Case) -> Equation:
         rest, keywords = case.settings
         return tensordot_equation(*_tensordot_arguments(*case.shapes, *rest, **keywords))
+
+    def is_owner_as_fast(self, case: Case, product: Product) -> bool:
+        return _is_level_with_openblas(product)
 
     def rehearse(self, case: Case, operands: Sequence[Any], out: Any) -> Any:
         return self.owner(*operands, *case.settings[0], **case.settings[1])

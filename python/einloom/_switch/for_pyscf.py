@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pyscf.lib import numpy_helper as helper
 
-from .. import _einloom as native
+from .. import _types
 from .._arguments import Equation
 from .._call import settle
 from .diversion import copy_of
@@ -43,7 +43,7 @@ class _OnPySCF(OnNumPy):
 
     def dtype(self, case: Case) -> str:
         alpha, beta = case.scalars
-        if any(native.kinds[spec.dtype] < native.kinds["float32"] for spec in case.inputs):
+        if not all(_types.is_inexact(spec.dtype) for spec in case.inputs):
             raise Declined("integers")
         if alpha == 0:
             raise Declined("alpha is 0")  # PySCF still spreads the operands' NaNs.
@@ -53,7 +53,7 @@ class _OnPySCF(OnNumPy):
         return dtype
 
     def rehearse(self, case: Case, operands: Sequence[Any], out: Any) -> Any:
-        # PySCF leaves small arrays to NumPy, whose layouts differ. It has to judge by the real ones.
+        # PySCF leaves small arrays to NumPy, whose layouts differ. It must judge by the real ones.
         is_small = min(map(math.prod, case.shapes)) < helper.EINSUM_MAX_SIZE
         owner = _with_threshold(self, math.inf if is_small else 0, case.settings[2])
         (equation,), options, _ = case.settings

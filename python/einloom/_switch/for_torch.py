@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 from threading import get_ident
 from typing import Any
 
@@ -19,12 +20,17 @@ from .._torch_fast import borrow, recorder
 from .._torch_operator import records
 from .._torch_step import join
 from .._torch_step import split as split_text
+from .blas import Product
 from .miniature import Layout
 from .service import VIEW, WITH_OWNERS, Case, Declined, Detour, Request, Service
 
 #: Our derivatives are in Python and PyTorch's in C++. With fewer flops that decides the race,
 #: unless it is a matrix product, for which PyTorch records a dozen operators.
 _FEWEST_RECORDED_FLOPS = 2e6
+#: MKL is a tenth ahead of us on Intel's processors, which are the ones that it is tuned for.
+_HAS_TUNED_BLAS = (
+    torch.backends.mkl.is_available() and "GenuineIntel" in Path("/proc/cpuinfo").read_text()
+)
 
 
 class _OnTorch(Service):
@@ -54,9 +60,15 @@ class _OnTorch(Service):
 
     def dtype(self, case: Case) -> str:
         dtype, *others = {spec.dtype for spec in case.inputs}
-        if others or native.kinds[dtype] < native.kinds["float32"]:
+        if others or not _types.is_inexact(dtype):
             raise Declined("integers, or several types")
         return dtype
+
+    def is_owner_as_fast(self, case: Case, product: Product) -> bool:
+        is_large = product.shortest >= 16 and product.m * product.n * product.k >= 1 << 21
+        # The gradient of a permuted result arrives in another order, and PyTorch has to copy it.
+        copies_later = case.settings[-1] and product.is_permuted
+        return _HAS_TUNED_BLAS and is_large and not copies_later
 
     def zeros(self, layout: Layout) -> Any:
         memory = torch.zeros(layout.reach, dtype=getattr(torch, layout.dtype), device="cpu")
@@ -150,7 +162,7 @@ class _Tensordot(_OnTorch):
     def equation(self, case: Case) -> Equation:
         rest, keywords, _ = case.settings
 
-        def of(a: Any, b: Any, dims: Any = 2, out: None = None) -> str:
+        def of(a: Any, b: Any, dims: Any = 2, out: Any = None) -> str:
             return tensordot_equation(a, b, dims, _torch.cannot_broadcast)
 
         return of(*case.shapes, *rest, **keywords)

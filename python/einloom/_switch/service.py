@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from .. import _einloom as native
-from .. import _types
 from .._arguments import Equation, symbol
-from .._call import check_out
+from .._call import check_out, settle
 from .._frameworks import view_places
 from . import ledger, miniature
+from .blas import Product, plain_product
 from .diversion import Diversion
 from .miniature import Layout
 
@@ -113,9 +113,11 @@ class Service(abc.ABC):
 
     def dtype(self, case: Case) -> str:
         """The type to compute in. Raises `Declined` if that would not be as the owner does."""
-        return _types.settle(
-            self.function, [x.dtype for x in case.inputs], case.out and case.out.dtype, None, "safe"
-        )
+        return settle(self.function, case.inputs, case.out)
+
+    def is_owner_as_fast(self, case: Case, product: Product) -> bool:
+        """For a case that is a plain matrix product."""
+        return False
 
     @abc.abstractmethod
     def rehearse(self, case: Case, operands: Sequence[Any], out: Any) -> Any:
@@ -191,6 +193,9 @@ class Service(abc.ABC):
             dtype = self.dtype(case)
         except TypeError:
             raise Declined("a cast that can lose values") from None
+        product = plain_product(network, case.inputs)
+        if product and self.is_owner_as_fast(case, product):
+            raise Declined("a plain matrix product, which its BLAS does as fast")
         places = None if case.out else view_places(network)
         layouts = _miniatures(network, arrays, must_show_layout=not case.out and places is None)
         if layouts is None:
