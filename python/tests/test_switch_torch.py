@@ -56,13 +56,17 @@ def test_other_forms_of_call_are_served(rng):
 
 def test_a_large_product_that_blas_takes_as_it_is_goes_back(monkeypatch):
     monkeypatch.setattr("einloom._switch.for_torch._HAS_TUNED_BLAS", True)
-    a, b = torch.ones(2, 64, 2, 128), torch.ones(128, 130)
+    a, b = torch.ones(2, 256, 2, 256), torch.ones(256, 260)
     assert not is_served(lambda: torch.einsum("abck,kj->jabc", a, b))
     assert is_served(lambda: torch.einsum("abck,kj->abcj", a.transpose(1, 2), b))
-    assert is_served(lambda: torch.einsum("abck,kj->abcj", a.half(), b.half()))
-    b.requires_grad_()
-    assert not is_served(lambda: torch.einsum("abck,kj->abcj", a, b))
-    assert is_served(lambda: torch.einsum("abck,kj->acbj", a, b))
+    assert is_served(lambda: torch.einsum("abck,kj->abcj", a, b.requires_grad_()))
+
+
+@pytest.mark.parametrize("is_faster", [False, True])
+def test_bfloat16_goes_to_whoever_is_faster(monkeypatch, is_faster):
+    monkeypatch.setattr("einloom._switch.for_torch._HAS_FASTER_BFLOAT16", is_faster)
+    a = torch.ones(3, 5 + is_faster, dtype=torch.bfloat16)
+    assert is_served(lambda: torch.einsum("ik,jk", a, a).float()) != is_faster
 
 
 def test_errors_are_the_owners(rng):

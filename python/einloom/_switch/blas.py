@@ -20,8 +20,6 @@ class Product(NamedTuple):
     k: int
     #: Whether one matrix could be the other's transpose, for which BLAS needs half the work.
     may_be_symmetric: bool
-    #: Whether the result's axes are in another order than the product's.
-    is_permuted: bool
 
     @property
     def shortest(self) -> int:
@@ -58,6 +56,4 @@ def plain_product(network: native.Network, inputs: Sequence[native.Spec]) -> Pro
             return None
         matrices.append((math.prod(n for n, _ in groups[2]), strides))
     k = math.prod(a[x][0] for x in summed)
-    natural = batch + [x for x in a | b if (x in a) != (x in b)]
-    is_permuted = natural != [x for x in network.output if x in natural]
-    return Product(matrices[0][0], matrices[1][0], k, matrices[0] == matrices[1], is_permuted)
+    return Product(matrices[0][0], matrices[1][0], k, matrices[0] == matrices[1])

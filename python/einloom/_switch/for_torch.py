@@ -27,10 +27,11 @@ from .service import VIEW, WITH_OWNERS, Case, Declined, Detour, Request, Service
 #: Our derivatives are in Python and PyTorch's in C++. With fewer flops that decides the race,
 #: unless it is a matrix product, for which PyTorch records a dozen operators.
 _FEWEST_RECORDED_FLOPS = 2e6
+_PROCESSOR = set(Path("/proc/cpuinfo").read_text().partition("\n\n")[0].split())
 #: MKL is a tenth ahead of us on Intel's processors, which are the ones that it is tuned for.
-_HAS_TUNED_BLAS = (
-    torch.backends.mkl.is_available() and "GenuineIntel" in Path("/proc/cpuinfo").read_text()
-)
+_HAS_TUNED_BLAS = torch.backends.mkl.is_available() and "GenuineIntel" in _PROCESSOR
+#: We multiply bfloat16 as float32, unless there is AMX.
+_HAS_FASTER_BFLOAT16 = "avx512_bf16" in _PROCESSOR and "amx_bf16" not in _PROCESSOR
 
 
 class _OnTorch(Service):
@@ -62,13 +63,15 @@ class _OnTorch(Service):
         dtype, *others = {spec.dtype for spec in case.inputs}
         if others or not _types.is_inexact(dtype):
             raise Declined("integers, or several types")
+        if dtype == "bfloat16" and _HAS_FASTER_BFLOAT16:
+            raise Declined("bfloat16, for which PyTorch has this processor's dot products")
         return dtype
 
     def is_owner_as_fast(self, case: Case, product: Product) -> bool:
-        is_large = product.shortest >= 16 and product.m * product.n * product.k >= 1 << 21
-        # The gradient of a permuted result arrives in another order, and PyTorch has to copy it.
-        copies_later = case.settings[-1] and product.is_permuted
-        return _HAS_TUNED_BLAS and is_large and not copies_later
+        if case.settings[-1]:  # Its backward pass copies, and faults in pages, where ours does not.
+            return _HAS_TUNED_BLAS and product.shortest >= 512
+        is_long = product.m * product.n * product.k >= 1 << 26  # Handing back has a cost too.
+        return _HAS_TUNED_BLAS and is_long and product.shortest >= 16
 
     def zeros(self, layout: Layout) -> Any:
         memory = torch.zeros(layout.reach, dtype=getattr(torch, layout.dtype), device="cpu")
