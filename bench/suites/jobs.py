@@ -7,6 +7,7 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ _TUNING = re.compile(r"(OMP|GOMP|KMP|OPENBLAS|MKL|TBLIS)_.*|EINLOOM_NUM_THREADS"
 #: The command, and how far the two answers may differ.
 _JOBS = {
     "rccsd": ("coupled_cluster RCCSD ethylene cc-pVTZ", 1e-8),
+    "rccsd_pytblis": ("coupled_cluster RCCSD ethylene cc-pVTZ", 1e-8),
     "gccsd": ("coupled_cluster GCCSD water cc-pVDZ", 1e-8),
     "lanczos": ("lanczos", 1e-8),
     "quimb_dmrg": ("quimb_dmrg", 1e-8),
@@ -28,24 +30,25 @@ _NEIGHBOURS = ("dot", "gemm", "lu_factor", "qr", "torch")
 _EXTENTS = (144, 256, 512)
 
 
-def _run(command: str, *launcher: str) -> list[float]:
+def _run(command: str, *launcher: str, has_pytblis: bool = False) -> list[float]:
     """The numbers that a program prints. Nothing but its affinity tells it what threads to use."""
     module, *arguments = command.split()
-    printed = subprocess.check_output(
-        [sys.executable, *launcher, "-m", f"bench.jobs.{module}", *arguments],
-        cwd=Path(__file__).parents[2],
-        env={name: value for name, value in os.environ.items() if not _TUNING.fullmatch(name)},
-    )
-    return [float(word) for word in printed.split()]
+    environment = {name: x for name, x in os.environ.items() if not _TUNING.fullmatch(name)}
+    with tempfile.TemporaryDirectory() as folder:
+        if not has_pytblis:  # PySCF would pick up our peer, which it is not installed with.
+            Path(folder, "pytblis.py").write_text("raise ImportError")
+        environment["PYTHONPATH"] = os.pathsep.join([folder, *sys.path])
+        line = [sys.executable, *launcher, "-m", f"bench.jobs.{module}", *arguments]
+        return [float(word) for word in subprocess.check_output(line, env=environment).split()]
 
 
 def _job(name: str, command: str, tolerance: float, settings: Settings) -> list[Row]:
     launchers: dict[str, tuple[str, ...]] = {"stock": ()} if settings.peers else {}
     if settings.ours:
         launchers[OURS] = ("-m", "einloom")
+    run = partial(_run, command, has_pytblis=name.endswith("_pytblis"))
     rounds = [
-        {who: _run(command, *launcher) for who, launcher in launchers.items()}
-        for _ in range(settings.rounds)
+        {who: run(*launcher) for who, launcher in launchers.items()} for _ in range(settings.rounds)
     ]
     answers = [answer for each in rounds for _, answer in each.values()]
     if not max(answers) - min(answers) <= tolerance:

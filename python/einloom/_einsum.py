@@ -106,9 +106,8 @@ def _learn(signature: bytes, scalars: Any, settings: Any, is_recorded: bool | No
     if _may_be_view(len(inputs), out, options, alpha, beta):
         network = native.network(equation, [inputs[0].shape], is_torch or options.sums_ellipsis)
         if (places := view_places(network)) is not None:
-            return lambda operands, *_: (TORCH.view if is_torch else native.view)(
-                operands[0], places
-            )
+            view: Any = TORCH.view if is_torch else native.view
+            return lambda operands, *_: view(operands[0], places)
     if is_torch:
         from . import _torch_fast
 

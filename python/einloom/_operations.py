@@ -62,11 +62,8 @@ def _plan_reduction(
     network = _network("reduce", equation, inputs)
     dtype = settle("reduce", inputs, out, factors=scalars[:1], beta=scalars[1])
     check_out("reduce", out, network.shape)
-    result = (
-        out or native.Spec(dtype, network.shape, inputs[0].device),
-        network.output,
-        "identity",
-    )
+    output = out or native.Spec(dtype, network.shape, inputs[0].device)
+    result = (output, network.output, "identity")
     return native.reduction((inputs[0], network.inputs[0], str(unary)), result, str(op), stream)
 
 
@@ -140,11 +137,8 @@ def _plan_elementwise(
     dtype = settle("elementwise", inputs, out, factors=_each("scale", scales, len(inputs)))
     check_out("elementwise", out, network.shape)
     terms = zip(inputs, network.inputs, unaries, strict=True)
-    result = (
-        out or native.Spec(dtype, network.shape, inputs[0].device),
-        network.output,
-        "identity",
-    )
+    output = out or native.Spec(dtype, network.shape, inputs[0].device)
+    result = (output, network.output, "identity")
     return native.elementwise(terms, result, joins, grouping == "right", stream)
 
 

@@ -41,6 +41,16 @@ def test_everything_public_is_documented():
     assert all(getattr(einloom, name).__doc__ for name in einloom.__all__)
 
 
+def test_a_whole_job_is_raced_with_a_total(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(einloom.__file__).parent.parent.absolute()))
+    options = ["--filter", "stresses", "--rounds", "1", "--build", tmp_path, "--output", tmp_path]
+    subprocess.run([sys.executable, "-m", "bench", "jobs", *options], cwd=ROOT, check=True)
+    report = json.loads((tmp_path / "jobs.json").read_text())
+    seconds = report["rows"][0]["seconds"]
+    total = report["summary"]["fastest peer"]["total"]
+    assert total == pytest.approx(seconds["stock"] / seconds["einloom"])
+
+
 def test_the_benchmark_harness_writes_its_reports(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(einloom.__file__).parent.parent.absolute()))
     options = ["--filter", "tiny_gram", "--alone", "--rounds", "1", "--build", tmp_path]

@@ -1,12 +1,16 @@
 """Sharing the cores with OpenBLAS and OpenMP. Each test watches threads in a new process."""
 
 import os
+import time
 
 import pytest
 
 from support import run_python
 
-pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two cores")
+pytestmark = pytest.mark.skipif(
+    len(os.sched_getaffinity(0)) < 2 or len({time.thread_time_ns() for _ in range(9)}) < 5,
+    reason="it needs two cores, and a kernel that keeps exact accounts of threads",
+)
 
 TWO_THREADS = {f"{name}_NUM_THREADS": "2" for name in ("EINLOOM", "OPENBLAS", "OMP", "MKL")}
 PRELUDE = """

@@ -86,6 +86,15 @@ def test_a_diagonal_whose_stride_a_miniature_would_misplace():
         is_served(lambda x=windows: np.einsum("iij,k->jik", x, np.ones(2)))
 
 
+def test_a_given_path_is_followed():
+    large, small = np.full((2, 2), 1e200), np.full((2, 2), 1e-200)
+    for first, is_finite in ((1, 2), True), ((0, 1), False):
+        with einloom.accelerate("numpy") as switch:
+            path = ["einsum_path", first, (0, 1)]
+            result = np.einsum("ij,jk,kl", large, large, small, optimize=path)
+        assert switch.served == 1 and np.isfinite(result).all() == is_finite
+
+
 def test_out_may_be_an_operand(rng):
     a = small_integers(rng, (40, 40))
     assert is_served(lambda: np.einsum("ij,jk->ki", x := a.copy(), a, out=x))

@@ -8,6 +8,7 @@
 #include <cfenv>
 #include <chrono>
 #include <cstdlib>
+#include <ctime>
 #include <stdexcept>
 #include <vector>
 
@@ -77,6 +78,13 @@ TEST(OpenMp, ABorrowedTeamPassesOnExceptionsAndKeepsItsRounding) {
   if (detail::cpu::usable_processors() < 2) GTEST_SKIP() << "a team spins only on spare cores";
   if (std::getenv("EINLOOM_TESTS_IN_QEMU") != nullptr)
     GTEST_SKIP() << "qemu-user does not show the kernel's flags for the process";
+  const auto own_time = [] {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_nsec;
+  };
+  if (const auto before = own_time(); before == own_time())
+    GTEST_SKIP() << "this kernel's thread clocks are too coarse to show who is running";
   omp_set_num_threads(2);
   std::atomic<bool> was_borrowed = false;
   const auto fail = [&](int) {

@@ -14,7 +14,7 @@ import numpy as np
 
 from .. import _arguments, _types
 from .. import _einloom as native
-from .._arguments import Equation
+from .._arguments import Equation, Path
 from .._call import settle
 from .._special_cases import tensordot_equation
 from .blas import Product
@@ -125,6 +125,12 @@ class _Einsum(OnNumPy):
         ):
             raise Declined("optimize, on integers that are to be widened")
         return dtype
+
+    def optimize(self, case: Case) -> str | Path:
+        """A path that the program gives may have taken hours to find."""
+        given = case.settings[1].get("optimize")
+        is_path = isinstance(given, (list, tuple)) and given[0] == "einsum_path"
+        return tuple(map(tuple, given[1:])) if is_path else "auto"
 
     def is_owner_as_fast(self, case: Case, product: Product) -> bool:
         return _optimizes(case.settings[1]) and _is_level_with_openblas(product)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from .. import _einloom as native
-from .._arguments import Equation, symbol
+from .._arguments import Equation, Path, symbol
 from .._call import check_out, settle
 from .._frameworks import view_places
 from . import ledger, miniature
@@ -114,6 +114,10 @@ class Service(abc.ABC):
     def dtype(self, case: Case) -> str:
         """The type to compute in. Raises `Declined` if that would not be as the owner does."""
         return settle(self.function, case.inputs, case.out)
+
+    def optimize(self, case: Case) -> str | Path:
+        """How to find the order of the steps."""
+        return "auto"
 
     def is_owner_as_fast(self, case: Case, product: Product) -> bool:
         """For a case that is a plain matrix product."""
@@ -223,7 +227,7 @@ class Service(abc.ABC):
             if layout.dtype != dtype or len(layout.shape) != len(network.shape):
                 raise Declined(f"{self.library} has a rule of its own for the result's type")
             output = miniature.enlarge(layout, network.shape)
-        plan = native.search(network, dtype, "auto", None)
+        plan = native.search(network, dtype, self.optimize(case), None)
         kernel = native.Kernel(plan, case.inputs, output, "standard")
         kernel.require_memory_with_output()
         return self.answer(case, kernel, model)

@@ -117,13 +117,14 @@ void OpenMpTeams::meet_strangers(Clock::time_point now) {
   for (Team& team : teams_) {
     if (!is_unmet(team)) continue;
     std::atomic<pid_t> worker = 0;
-    team.run([&](bool is_caller) {
-      if (!is_caller) worker = this_thread();
+    team.run([&](int thread) {
+      if (thread == 1) worker = this_thread();
     });
     if (std::ranges::count(threads, worker.load()) != 0) {
       team.worker_ = worker;
       return;
     }
+    // There was no team, so the one that we have started is to end.
     constexpr int soft_pause = 1;
     if (const auto dismiss = team.runtime_.function<int(int)>("omp_pause_resource_all"))
       dismiss(soft_pause);

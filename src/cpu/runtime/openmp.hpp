@@ -24,7 +24,7 @@ class Team {
 
   int size() const { return max_threads_(); }
 
-  /// Calls `f(is_caller)` on each of its threads, and waits for them. `f` may not throw.
+  /// Calls `f(number)` on each of its threads, of which the caller is 0. `f` may not throw.
   template <class F>
   void run(const F& f) const {
     struct Region {
@@ -33,7 +33,7 @@ class Team {
     } region{*this, f};
     const auto enter = [](void* data) {
       const auto& [team, body] = *static_cast<Region*>(data);
-      body(team.thread_number_() == 0);
+      body(team.thread_number_());
     };
     // Of the usual size, since a smaller region would end the other threads.
     parallel_(enter, &region, 0, 0);
@@ -50,7 +50,7 @@ class Team {
   int (*thread_number_)() = nullptr;
   int (*max_threads_)() = nullptr;
   int (*level_)() = nullptr;
-  pid_t worker_ = 0;  ///< one of its threads, once we have met it
+  pid_t worker_ = 0;  ///< its thread 1, which lasts as long as it does, once we have met it
 };
 
 /// The teams of every runtime in the process. For one thread at a time.

@@ -73,7 +73,7 @@ class Pool {
     unclaimed_.store(job.tasks() - 1);
     wake(own_helpers);
     if (team != nullptr) {
-      team->run([this](bool is_caller) { is_caller ? lead() : claim_tasks(); });
+      team->run([this](int thread) { thread == 0 ? lead() : claim_tasks(); });
     } else {
       lead();
     }
