@@ -43,6 +43,7 @@ class Key {
 
   template <class Plain>
   void append(Plain value) {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer stands for what it points at
     bytes_.append(reinterpret_cast<const char*>(&value), sizeof value);
   }
 
@@ -192,7 +193,8 @@ class FastPath {
     // What has not been used for a whole generation is dropped.
     Table dropped;
     const std::size_t weight = std::max(operands.size(), usual_operands);
-    if ((young_weight_ += weight) > generation_) {
+    young_weight_ += weight;
+    if (young_weight_ > generation_) {
       dropped = std::exchange(old_, std::exchange(young_, {}));
       young_weight_ = weight;
     }

@@ -64,9 +64,8 @@ bool is_image_of(const MappedFile& file, const Elf64_Ehdr& header, const link_ma
     if (segment.p_type != PT_NOTE) return true;
     const auto notes = file.at<char>(segment.p_offset, segment.p_filesz);
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers
-    return std::ranges::equal(
-        notes, std::span(reinterpret_cast<const char*>(library.l_addr + segment.p_vaddr),
-                         segment.p_filesz));
+    const auto* loaded = reinterpret_cast<const char*>(library.l_addr + segment.p_vaddr);
+    return std::ranges::equal(notes, std::span(loaded, segment.p_filesz));
   };
   bool has_same_segments = false;
   walk([&](const dl_phdr_info& object) {

@@ -1,7 +1,6 @@
 // Operations in a program that has parallel regions of its own.
 
 #include <gtest/gtest.h>
-#include <omp.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -17,6 +16,13 @@
 
 #include "cpu/runtime/processors.hpp"
 #include "cpu/runtime/threads.hpp"
+
+// From <omp.h>, which comes with the compiler, and so is not there for clang-tidy.
+extern "C" {
+int omp_get_level();
+int omp_get_thread_num();
+void omp_set_num_threads(int threads);
+}
 
 namespace einloom {
 namespace {
