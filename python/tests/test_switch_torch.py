@@ -59,7 +59,7 @@ def test_a_large_product_that_blas_takes_as_it_is_goes_back(monkeypatch):
     a, b = torch.ones(2, 256, 2, 256), torch.ones(256, 260)
     assert not is_served(lambda: torch.einsum("abck,kj->jabc", a, b))
     assert is_served(lambda: torch.einsum("abck,kj->abcj", a.transpose(1, 2), b))
-    assert is_served(lambda: torch.einsum("abck,kj->abcj", a, b.requires_grad_()))
+    assert is_served(lambda: torch.einsum("abck,kj->abcj", a[:1], b))
 
 
 @pytest.mark.parametrize("is_faster", [False, True])

@@ -68,8 +68,6 @@ class _OnTorch(Service):
         return dtype
 
     def is_owner_as_fast(self, case: Case, product: Product) -> bool:
-        if case.settings[-1]:  # Its backward pass copies, and faults in pages, where ours does not.
-            return _HAS_TUNED_BLAS and product.shortest >= 512
         is_long = product.m * product.n * product.k >= 1 << 26  # Handing back has a cost too.
         return _HAS_TUNED_BLAS and is_long and product.shortest >= 16
 
