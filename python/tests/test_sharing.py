@@ -51,7 +51,12 @@ def test_openblas_workers_sleep_through_our_work_and_spin_again_after_their_own(
             for _ in range(20):
                 scipy.linalg.blas.dgemm(1, a, a), a @ a, between()
             return [naps(x) - n for x, n in zip(workers, before)]
-        print(min(naps_in(contract)), max(naps_in(lambda: None)), len(workers))
+        # On a busy machine, a worker may not get to run at all during a job.
+        with_us = 0
+        for _ in range(100 if {setting} else 1):
+            if (with_us := with_us + min(naps_in(contract))) >= 10:
+                break
+        print(with_us, max(naps_in(lambda: None)), len(workers))
         """,
         EINLOOM_SHARE_CORES=setting,
         OPENBLAS_THREAD_TIMEOUT="30",

@@ -43,7 +43,8 @@ def test_random_einsums(case, seed, optimize, options, casting):
         lambda: np.einsum(equation, *operands, optimize=optimize, **options, **casting), operands
     )
     has_diagonal = any(term.count(x) > 1 for term in re.split(",|->", equation) for x in "abcAB")
-    assert served or seed % 3 == 0 or options or optimize or has_diagonal or "..." in equation
+    is_odd = has_diagonal or "..." in equation or any(0 in shape for shape in shapes)
+    assert served or seed % 3 == 0 or options or optimize or is_odd
 
 
 @examples(150)
@@ -84,6 +85,12 @@ def test_a_diagonal_whose_stride_a_miniature_would_misplace():
     for n, m in np.ndindex(4, 4):
         windows = np.lib.stride_tricks.as_strided(np.arange(99.0), (4, 4, 3), (8 * n, 8 * m, 40))
         is_served(lambda x=windows: np.einsum("iij,k->jik", x, np.ones(2)))
+
+
+def test_the_layout_of_an_empty_sum():
+    for strides in (8, 8, 0, 0), (8, 8, 8, 8), (16, 8, 4, 4):
+        empty = np.lib.stride_tricks.as_strided(np.ones(9), (2, 1, 0, 0), strides)
+        is_served(lambda x=empty: np.einsum("...,...bb", np.ones(2), x))
 
 
 def test_a_given_path_is_followed():

@@ -141,7 +141,11 @@ class _Einsum(OnNumPy):
             shells = [np.broadcast_to(0.0, shape) for shape in case.shapes]
             path, _ = np.einsum_path(*self._arguments(case, shells), optimize=options["optimize"])
             options = {**options, "optimize": path}
-        return self.owner(*self._arguments(case, operands), out=out, **options)
+        model = self.owner(*self._arguments(case, operands), out=out, **options)
+        # Its layout can follow the strides of an empty axis, which a signature leaves out.
+        if model.ndim > 1 and model.size > 1 and any(0 in shape for shape in case.shapes):
+            raise Declined("an empty sum")
+        return model
 
 
 class _Tensordot(OnNumPy):
