@@ -12,14 +12,24 @@ from typing import Any
 
 import numpy as np
 
-from .. import _arguments, _types
 from .. import _einloom as native
+from .. import _types
 from .._arguments import Equation, Path
 from .._call import settle
 from .._special_cases import tensordot_equation
 from .blas import Product
 from .miniature import Layout
-from .service import WITH_OWNERS, Case, Declined, Detour, Request, Service
+from .service import (
+    WITH_OWNERS,
+    Case,
+    Declined,
+    Detour,
+    Request,
+    Service,
+    equation_of,
+    take_sublists,
+    with_labels,
+)
 
 _CONVERTIBLE = (list, tuple, bool, int, float, complex, np.number, np.bool_)
 
@@ -83,8 +93,7 @@ class _Einsum(OnNumPy):
         if arguments and isinstance(labels := arguments[0], (str, bytes)):
             operands = arguments[1:]
         else:
-            paired = len(arguments) // 2 * 2
-            operands, labels = arguments[:paired:2], (arguments[1::2], arguments[paired:])
+            operands, labels = take_sublists(arguments)
         out, options = None, keywords
         if keywords:
             options = keywords.copy()
@@ -102,18 +111,8 @@ class _Einsum(OnNumPy):
         arguments[slice(1, None) if has_text else slice(0, 2 * len(arrays), 2)] = arrays
         return self.serve(tuple(arguments), request.keywords)
 
-    @staticmethod
-    def _arguments(case: Case, operands: Sequence[Any]) -> tuple[Any, ...]:
-        labels = case.settings[0]
-        if isinstance(labels, str):
-            return labels, *operands
-        return *[x for pair in zip(operands, labels[0], strict=True) for x in pair], *labels[1]
-
     def equation(self, case: Case) -> Equation:
-        if not case.inputs:
-            raise ValueError
-        first, *rest = self._arguments(case, case.inputs)
-        return _arguments.split(first, tuple(rest))[0]
+        return equation_of(case.settings[0], case.inputs)
 
     def dtype(self, case: Case) -> str:
         options = case.settings[1]
@@ -136,12 +135,12 @@ class _Einsum(OnNumPy):
         return _optimizes(case.settings[1]) and _is_level_with_openblas(product)
 
     def rehearse(self, case: Case, operands: Sequence[Any], out: Any) -> Any:
-        options = case.settings[1]
+        labels, options = case.settings
         if len(operands) > 2 and _optimizes(options):
             shells = [np.broadcast_to(0.0, shape) for shape in case.shapes]
-            path, _ = np.einsum_path(*self._arguments(case, shells), optimize=options["optimize"])
+            path, _ = np.einsum_path(*with_labels(labels, shells), optimize=options["optimize"])
             options = {**options, "optimize": path}
-        model = self.owner(*self._arguments(case, operands), out=out, **options)
+        model = self.owner(*with_labels(labels, operands), out=out, **options)
         # Its layout can follow the strides of an empty axis, which a signature leaves out.
         if model.ndim > 1 and model.size > 1 and any(0 in shape for shape in case.shapes):
             raise Declined("an empty sum")

@@ -55,16 +55,12 @@ class _OnPySCF(OnNumPy):
     def rehearse(self, case: Case, operands: Sequence[Any], out: Any) -> Any:
         # PySCF leaves small arrays to NumPy, whose layouts differ. It must judge by the real ones.
         is_small = min(map(math.prod, case.shapes)) < helper.EINSUM_MAX_SIZE
-        owner = _with_threshold(self, math.inf if is_small else 0, case.settings[2])
+        threshold = math.inf if is_small else 0
+        owner = copy_of(self.owner, {**vars(helper), "EINSUM_MAX_SIZE": threshold})
         (equation,), options, _ = case.settings
         given = zip(("alpha", "beta", "out"), (*case.scalars, out), (1, 0, None), strict=True)
         keywords = {name: value for name, value, usual in given if value is not usual}
         return owner(equation, *operands, **keywords, **options)
-
-
-@functools.cache
-def _with_threshold(service: Service, threshold: float, _backend: str | None) -> Any:
-    return copy_of(service.owner, {**vars(helper), "EINSUM_MAX_SIZE": threshold})
 
 
 class _Contract(_OnPySCF):

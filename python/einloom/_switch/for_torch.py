@@ -14,15 +14,25 @@ from torch.utils.dlpack import to_dlpack
 
 from .. import _einloom as native
 from .. import _torch, _types
-from .._arguments import Equation, Options, split
+from .._arguments import Equation, Options
 from .._special_cases import tensordot_equation
 from .._torch_fast import borrow, recorder
 from .._torch_operator import records
-from .._torch_step import join
-from .._torch_step import split as split_text
+from .._torch_step import join, split
 from .blas import Product
 from .miniature import Layout
-from .service import VIEW, WITH_OWNERS, Case, Declined, Detour, Request, Service
+from .service import (
+    VIEW,
+    WITH_OWNERS,
+    Case,
+    Declined,
+    Detour,
+    Request,
+    Service,
+    equation_of,
+    take_sublists,
+    with_labels,
+)
 
 #: Our derivatives are in Python and PyTorch's in C++. With fewer flops that decides the race,
 #: unless it is a matrix product, for which PyTorch records a dozen operators.
@@ -103,7 +113,7 @@ class _OnTorch(Service):
         if record:
             return lambda request: record(*request.operands)
         # Like PyTorch, it computes the axes in the order of memory, and then permutes them.
-        terms, output = split_text(equation)
+        terms, output = split(equation)
         order = sorted(range(len(output)), key=lambda axis: -kernel.output.strides[axis])
         equation = join(terms, "".join(output[axis] for axis in order))
         back = [order.index(axis) for axis in range(len(order))]
@@ -124,8 +134,7 @@ class _Einsum(_OnTorch):
             if len(tensors) == 1 and type(tensors[0]) in (list, tuple):
                 tensors = tensors[0]
         else:
-            paired = len(arguments) // 2 * 2
-            tensors, labels = arguments[:paired:2], (arguments[1::2], arguments[paired:])
+            tensors, labels = take_sublists(arguments)
         strategy = opt_einsum.strategy if len(tensors) > 2 and opt_einsum.enabled else None
         return self._serve(arguments, keywords, tensors, labels, keywords, strategy)
 
@@ -133,18 +142,11 @@ class _Einsum(_OnTorch):
         labels, keywords, *_ = case.settings
         if keywords:
             raise TypeError
-        if isinstance(labels, str):
-            return labels
-        first, *rest = [x for pair in zip(case.inputs, labels[0], strict=True) for x in pair]
-        return split(first, (*rest, *labels[1]))[0]
+        return equation_of(labels, case.inputs)
 
     def rehearse(self, case: Case, operands: Sequence[Any], out: Any) -> Any:
         labels, _, strategy, _ = case.settings
-        if isinstance(labels, str):
-            result = self.owner(labels, *operands)
-        else:
-            pairs = zip(operands, labels[0], strict=True)
-            result = self.owner(*[x for pair in pairs for x in pair], *labels[1])
+        result = self.owner(*with_labels(labels, operands))
         if strategy is None or not opt_einsum.is_available():
             return result
         # The layout depends on the path, and that on the real extents.

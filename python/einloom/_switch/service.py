@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from .. import _einloom as native
-from .._arguments import Equation, Path, symbol
+from .._arguments import Equation, Path, split, symbol
 from .._call import check_out, settle
 from .._frameworks import view_places
 from . import ledger, miniature
@@ -71,7 +71,25 @@ def _with_owner() -> Iterator[None]:
         WITH_OWNERS.discard(threading.get_ident())
 
 
-def spell(network: native.Network) -> str:
+def take_sublists(arguments: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
+    """The operands of `einsum(a, [0, 1], b, [1, 2])`, and its labels for `with_labels`."""
+    paired = len(arguments) // 2 * 2
+    return arguments[:paired:2], (arguments[1::2], arguments[paired:])
+
+
+def with_labels(labels: Any, operands: Sequence[Any]) -> tuple[Any, ...]:
+    """The arguments of an einsum, from its text or from what `take_sublists` gave."""
+    if isinstance(labels, str):
+        return labels, *operands
+    return *[x for pair in zip(operands, labels[0], strict=True) for x in pair], *labels[1]
+
+
+def equation_of(labels: Any, operands: Sequence[Any]) -> Equation:
+    first, *rest = with_labels(labels, operands)
+    return split(first, tuple(rest))[0]
+
+
+def _spell(network: native.Network) -> str:
     """An equation for a network whose labels have no names."""
     terms = ["".join(map(symbol, term)).swapcase() for term in [*network.inputs, network.output]]
     return f"{','.join(terms[:-1])}->{terms[-1]}"
@@ -181,7 +199,7 @@ class Service(abc.ABC):
         try:
             equation = self.equation(case)
             network = native.network(equation, case.shapes, may_sum_ellipsis=True)
-            label = equation if isinstance(equation, str) else spell(network)
+            label = equation if isinstance(equation, str) else _spell(network)
             check_out(self.function, case.out, network.shape)
             return self._plan(case, network, label)
         except Declined as reason:
