@@ -28,7 +28,8 @@ void add_planning(CLI::App& command, Request& request, const char* operands) {
   command.add_option("equation", request.equation, "As for NumPy's einsum, in quotes")->required();
   command.add_option("operands", request.operands, operands)->required();
   add_threads(command, request);
-  command.add_option("--precision", request.precision, "standard (default), strict, high or low");
+  command.add_option("--precision", request.precision,
+                     "standard (default), strict, high, low or normwise");
   command.add_option("--device", request.device, "cpu (default), cuda or cuda:N");
   command.add_option("--memory-limit", request.memory_limit,
                      "For all but the inputs and the output, such as 2GiB");

@@ -31,7 +31,8 @@ CPU_BENEATH: dict[str, set[str]] = {
     "common": {"kernels", "runtime"},
     "engines": {"kernels", "runtime", "common"},
     "gett": {"kernels", "runtime", "common"},
-    "plan": {"kernels", "runtime", "common", "engines", "gett"},
+    "panel": {"kernels", "runtime", "common"},
+    "plan": {"kernels", "runtime", "common", "engines", "gett", "panel"},
 }
 
 #: The one file that names the back ends, each by the `backend.hpp` in its folder.

@@ -31,7 +31,7 @@ enum class Autotune : int {
   benchmark = 2,  ///< while planning
 };
 
-/// What f32 and c64 contractions may give up for speed.
+/// What contractions may give up for speed. `high` and `low` apply only to f32 and c64.
 ///
 /// **`high` is less precise than `standard`.** Only `standard` and `strict` keep all of f32's
 /// accuracy.
@@ -40,6 +40,7 @@ enum class Precision : int {
   strict,    ///< only IEEE operations of the element type
   high,      ///< about 16 significant bits, of f32's 24
   low,       ///< inputs may be rounded to bf16 or TF32
+  normwise,  ///< the error is bounded by the inputs' norms, not element by element; also f64, c128
 };
 
 /// Each gives the enumerator's name.

@@ -17,7 +17,7 @@ Equation = str | tuple[tuple[Sublist, ...], Sublist | None]
 Path = tuple[tuple[int, ...], ...]
 Order = Literal["C", "F", "A", "K"]
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
-Precision = Literal["standard", "strict", "high", "low"]
+Precision = Literal["standard", "strict", "high", "low", "normwise"]
 
 
 class _Tree(Protocol):

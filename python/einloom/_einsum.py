@@ -53,8 +53,9 @@ def einsum(
         alpha: Scales the result. If it is 0, the operands are not read. If it has an imaginary
             part, a new result is complex.
         beta: Adds this multiple of what `out` held. If it is 0, `out` is not read.
-        precision: What float32 and complex64 products may give up for speed. "high" is less
-            precise than "standard".
+        precision: What products may give up for speed. "high" and "low" are for float32 and
+            complex64, and "high" is less precise than "standard". "normwise" bounds the error by
+            the largest elements of the operands, which allows fewer multiplications.
         memory_limit: Bytes for everything but the operands and the result. The work is sliced
             until it fits.
         conj: A flag for each operand, to use its complex conjugate. That costs no copy.

@@ -94,7 +94,8 @@ def test_special_values_follow_ieee(einsum, size):
 
 
 @pytest.mark.parametrize(
-    ("precision", "error"), [("standard", 1e-6), ("strict", 1e-6), ("high", 1e-4), ("low", 1e-2)]
+    ("precision", "error"),
+    [("standard", 1e-6), ("normwise", 4e-6), ("strict", 1e-6), ("high", 1e-4), ("low", 1e-2)],
 )
 def test_precision_and_repeatable_bits(einsum, rng, precision, error):
     a = rng.random((300, 300), "f4")

@@ -129,7 +129,7 @@ def test_what_would_differ_is_handed_back(rng):
 
 
 def test_a_large_product_that_blas_takes_as_it_is_goes_back(rng):
-    a = small_integers(rng, (16, 16, 300), "f4")
+    a = small_integers(rng, (32, 32, 1024), "f4")
     assert not is_served(lambda: np.tensordot(a, a, (2, 2)))
     assert is_served(lambda: np.tensordot(a, a.transpose(1, 0, 2), (2, 2)))
     assert is_served(lambda: np.einsum("abk,cdk", a, a))

@@ -27,6 +27,7 @@ struct Backend {
   Planner* plan;
   TransposePolicy transposes;
   Rates rates;
+  bool uses_symmetry = false;  ///< whether `plan` may be given the Problems of problem/twins.hpp
 };
 
 /// Null for a type that has none. It is defined in registry.cpp, the one file that names the back

@@ -76,6 +76,15 @@ int process_cores() {
   return std::max(known, now);
 }
 
+std::vector<int> list_process_cores() {
+  std::vector<int> cores;
+  const cpu_set_t mask = process_mask().value_or(cpu_set_t{});
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &mask)) cores.push_back(core);
+  }
+  return cores;
+}
+
 void unpin(pthread_t thread) {
   // If the system refuses, the thread keeps what it inherited, and is only slower.
   if (const std::optional<cpu_set_t> mask = process_mask())

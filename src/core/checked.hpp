@@ -3,6 +3,7 @@
 // Integer arithmetic that notices overflow, and the rounding that goes with sizes.
 
 #include <concepts>
+#include <cstdint>
 #include <limits>
 #include <string_view>
 #include <type_traits>
@@ -52,6 +53,11 @@ constexpr T ceil_div(T a, std::type_identity_t<T> b) {
 template <std::integral T>
 constexpr T round_up(T a, std::type_identity_t<T> multiple) {
   return ceil_div(a, multiple) * multiple;
+}
+
+/// Where the given one of `parts` nearly equal shares of `total` begins.
+constexpr std::int64_t share_begin(std::int64_t total, std::int64_t parts, std::int64_t part) {
+  return total / parts * part + total % parts * part / parts;
 }
 
 }  // namespace einloom::detail

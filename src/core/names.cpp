@@ -76,7 +76,8 @@ Vocabulary vocabulary(Autotune /*tag*/) {
 
 Vocabulary vocabulary(Precision /*tag*/) {
   using enum Precision;
-  static constexpr Name names[] = {NAME(standard), NAME(strict), NAME(high), NAME(low)};
+  static constexpr Name names[] = {NAME(standard), NAME(strict), NAME(high), NAME(low),
+                                   NAME(normwise)};
   return {"precision", names};
 }
 

@@ -23,6 +23,16 @@ target_sources(einloom_internal PRIVATE
   gett/scheme.cpp
   gett/low_reuse.cpp
   gett/worker.cpp
+  panel/blocking.cpp
+  panel/count.cpp
+  panel/flat_index.cpp
+  panel/launch.cpp
+  panel/matrices.cpp
+  panel/panel.cpp
+  panel/recipe.cpp
+  panel/schedule.cpp
+  panel/worker.cpp
+  plan/mirror.cpp
   plan/plan.cpp
   plan/ttgt.cpp
   runtime/machine.cpp
@@ -31,5 +41,6 @@ target_sources(einloom_internal PRIVATE
   runtime/openmp.cpp
   runtime/processors.cpp
   runtime/threads.cpp
+  runtime/topology.cpp
 )
 add_subdirectory(kernels)

@@ -178,4 +178,18 @@ NetworkPlan rebuild_plan(Network network, const Path& path, std::vector<SlicedLa
   return plan;
 }
 
+std::optional<NetworkPlan> slice_finer(NetworkPlan plan, std::size_t memory_limit,
+                                       DType output_dtype, std::stop_token stop) {
+  plan.memory_limit = memory_limit;
+  plan.output_dtype = output_dtype;
+  Monitor monitor(nullptr, std::move(stop));
+  const Graph graph = make_graph(plan.network, backend_of(DeviceType::cpu).rates);
+  try {
+    complete_plan(plan, graph, {.optimize = Optimize::greedy, .path = plan.path}, {}, monitor);
+  } catch (const LimitNotMet&) {
+    return std::nullopt;
+  }
+  return plan;
+}
+
 }  // namespace einloom::detail

@@ -104,6 +104,10 @@ NetworkPlan plan_network(Network network, DType dtype, const PathOptions& option
 NetworkPlan rebuild_plan(Network network, const Path& path, std::vector<SlicedLabel> sliced,
                          DType dtype, std::optional<std::size_t> memory_limit);
 
+/// The same path, with its slices cut further to fit a lower limit. Nothing if they cannot be.
+std::optional<NetworkPlan> slice_finer(NetworkPlan plan, std::size_t memory_limit,
+                                       DType output_dtype, std::stop_token stop);
+
 /// A step in the equation's own labels: "ij,jk->ik".
 std::string step_equation(const NetworkPlan& plan, std::size_t step);
 

@@ -165,6 +165,10 @@ class Slicer {
       steps.push_back({step.labels, std::move(summed)});
     }
     steps.back().is_stored = plan_.partial_sums(plan_.output_dtype) > 0;
+    // Each slice reads all of an input that lacks the label. So a long sum is cut before a short
+    // result, which also leaves a symmetric one whole.
+    for (const LabelIds& input : graph_.tensors)
+      steps.push_back({.kept = input, .is_stored = false});
     return best_cut(slice_graph(graph_, plan_), steps, [&](LabelId label) {
       const std::int64_t parts = parts_of(label);
       const std::int64_t next = parts < plan_.network.extents[label] ? next_parts(label) : parts;

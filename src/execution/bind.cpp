@@ -11,6 +11,9 @@
 #include "cpu/runtime/threads.hpp"
 #include "einsum/layouts.hpp"
 #include "execution/executable.hpp"
+#include "execution/step_problem.hpp"
+#include "execution/tracks.hpp"
+#include "execution/twin_operands.hpp"
 #include "problem/formula.hpp"
 
 namespace einloom::detail {
@@ -31,56 +34,6 @@ void check_description(const EinsumOperand& operand, const Shape& shape, const N
     fail("einsum: ", name..., " (", operand.layout, " of ", operand.dtype,
          ") is too large to address");
   }
-}
-
-/// Adds an operand's axes to a Problem whose modes so far have the given labels.
-void add_axes(Problem& problem, LabelIds& labels, Role role, const Axes& axes,
-              std::span<const std::int64_t> extents) {
-  for (const auto [label, stride] : axes) {
-    const auto index = std::ranges::find(labels, label) - labels.begin();
-    if (index == std::ssize(labels)) {
-      labels.push_back(label);
-      problem.modes.push_back({.extent = extents[label]});
-    }
-    problem.modes[index].stride[role] = stride;
-    problem.modes[index].roles |= bit(role);
-  }
-}
-
-/// What a step needs to know of an operand.
-struct Factor {
-  const Axes* axes = nullptr;
-  DType dtype{};
-  Op op = Op::identity;
-  Conversion conversion;
-  Place place;
-};
-
-/// d = s * sum(a * b), or the same without b. With `merges`, c * d is added.
-Problem make_problem(const Factor& a, const Factor& b, const Factor& d, DType compute, bool merges,
-                     std::span<const std::int64_t> extents) {
-  Problem problem{.dtype = {a.dtype, b.axes != nullptr ? b.dtype : d.dtype, d.dtype, d.dtype},
-                  .compute = compute,
-                  .unary = {a.op, b.op, Op::identity}};
-  const std::size_t most_modes = a.axes->size() + (b.axes != nullptr ? b.axes->size() : 0);
-  LabelIds labels;
-  labels.reserve(most_modes);
-  problem.modes.reserve(most_modes);
-  add_axes(problem, labels, D, *d.axes, extents);
-  add_axes(problem, labels, A, *a.axes, extents);
-  if (b.axes != nullptr) {
-    add_axes(problem, labels, B, *b.axes, extents);
-    problem.combine = BinaryOp::mul;
-  }
-  if (merges) {
-    add_axes(problem, labels, C, *d.axes, extents);
-    problem.merge = BinaryOp::add;
-  }
-  std::erase_if(problem.modes, [](const Mode& mode) { return mode.extent == 1; });
-  if (std::ranges::any_of(problem.modes, [](const Mode& mode) { return !mode.in(D); })) {
-    problem.fold = BinaryOp::add;
-  }
-  return problem;
 }
 
 }  // namespace
@@ -146,6 +99,9 @@ class EinsumExecutable::Binder {
     bind_steps();
 
     if (engine_bytes_ > 0) self_.peak_bytes_ = self_.engine_offset_ + engine_bytes_;
+    if (!settings_.device.is_cpu() || !self_.conversions_.empty()) return;
+    self_.tracks_ = Tracks::plan(self_, stop_);
+    if (self_.tracks_) self_.peak_bytes_ = std::max(self_.peak_bytes_, self_.tracks_->peak_bytes());
   }
 
  private:
@@ -211,22 +167,39 @@ class EinsumExecutable::Binder {
     }
   }
 
-  /// d = sum(a * b), in every shape of slice. With `merges`, d is a sum that slices add into.
+  /// d = sum(a * b). With `merges`, d is a sum that slices add into.
   void add_step(const Factor& a, const Factor& b, const Factor& d, DType compute, bool merges) {
-    check_stop(stop_);
     loop_.steps.push_back(
         {.place = {a.place, b.place, merges ? d.place : Place{}, d.place},
          .scaling = d.place.buffer == self_.output_index() ? Scaling::callers : Scaling::none});
-    Variants& plans = self_.steps_.emplace_back();
+    self_.steps_.push_back(plan_each_shape(a, b, d, compute, merges));
+  }
+
+  Variants plan_each_shape(const Factor& a, const Factor& b, const Factor& d, DType compute,
+                           bool merges, const TwinOperands& pair = {}) {
+    check_stop(stop_);
+    Variants plans;
     plans.reserve(shapes_.size());
     for (const auto& extents : shapes_) {
-      Problem problem = make_problem(a, b, d, compute, merges, extents);
+      Problem problem = make_problem(a, b, d, compute, merges, extents, pair.twins);
       problem.precision = self_.precision_;
+      problem.symmetry = pair.symmetry;
       plans.push_back(plan_step(std::move(problem), {a.conversion, b.conversion, {}, d.conversion},
                                 plan_.dtype, settings_, stop_));
       engine_bytes_ = std::max(engine_bytes_,
                                plans.back().ask([](auto& plan) { return plan.workspace_bytes(); }));
     }
+    return plans;
+  }
+
+  void add_last_step(const Factor& a, const Factor& b) {
+    add_step(a, b, sum(0), self_.compute_, true);
+    if (network_.operands() < 3 || !self_.conversions_.empty() ||
+        !backend_of(settings_.device.type).uses_symmetry)
+      return;
+    for (const TwinOperands& pair : find_twin_operands(plan_, self_.inputs_, tensors_))
+      self_.symmetric_steps_.push_back(
+          {pair.first, pair.second, plan_each_shape(a, b, sum(0), self_.compute_, true, pair)});
   }
 
   static Place in_arena(std::size_t offset) {
@@ -263,7 +236,7 @@ class EinsumExecutable::Binder {
       const NetworkStep& step = plan_.steps[i];
       const Factor a = factor(step.left), b = factor(step.right);
       if (&step == &plan_.steps.back()) {
-        add_step(a, b, sum(0), compute, true);
+        add_last_step(a, b);
         break;
       }
       // In a complex network, what is made of real operands alone stays real.
@@ -378,16 +351,22 @@ std::vector<std::string> EinsumExecutable::engines() const {
 }
 
 double EinsumExecutable::estimated_seconds() const {
+  return tracks_ ? tracks_->estimated_seconds() : estimated_seconds(plan_->num_slices);
+}
+
+double EinsumExecutable::estimated_seconds(std::int64_t slices) const {
   double seconds = 0;
   for (std::size_t i = 0; i < std::min(steps_.size(), plan_->steps.size()); ++i) {
-    const std::int64_t runs = plan_->steps[i].per_slice ? plan_->num_slices : 1;
+    const std::int64_t runs = plan_->steps[i].per_slice ? slices : 1;
     seconds += steps_[i][0].ask([](auto& plan) { return plan.estimated_seconds(); }) *
                static_cast<double>(runs);
   }
   return seconds;
 }
 
-std::string EinsumExecutable::describe() const { return to_string(*plan_, engines(), peak_bytes_); }
+std::string EinsumExecutable::describe() const {
+  return to_string(*plan_, engines(), peak_bytes_) + (tracks_ ? "\n  " + tracks_->describe() : "");
+}
 
 SearchThreads search_threads(int threads) {
   return {threads, [threads](int jobs, const std::function<void(int)>& job) {

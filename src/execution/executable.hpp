@@ -52,6 +52,8 @@ struct EinsumCall {
 /// The call's stream, or the default one.
 const Stream& stream_of(const EinsumCall& call);
 
+class Tracks;
+
 /// Immutable, so any number of threads may run it at once.
 class EinsumExecutable {
  public:
@@ -84,10 +86,12 @@ class EinsumExecutable {
   const std::vector<EinsumOperand>& inputs() const { return inputs_; }
   const EinsumOperand& output() const { return output_; }
   const Settings& settings() const { return settings_; }
+  Precision precision() const { return precision_; }
   /// The plan's, with the engines' workspace.
   std::size_t peak_bytes() const { return peak_bytes_; }
-  /// By the engines' cost models, over all slices.
+  /// By the engines' cost models, over all slices, or over so many one after another.
   double estimated_seconds() const;
+  double estimated_seconds(std::int64_t slices) const;
   /// For each of the plan's steps. Empty if it has nothing to do, or is too large to address.
   std::vector<std::string> engines() const;
   std::string describe() const;
@@ -109,6 +113,11 @@ class EinsumExecutable {
   };
   /// One plan for each shape of slice.
   using Variants = std::vector<StepPlan>;
+  /// The network's last step, for a call in which these two inputs are one tensor.
+  struct SymmetricStep {
+    int first, second;
+    Variants plans;
+  };
 
   static StepPlan plan_step(Problem problem, const std::array<Conversion, 4>& conversions,
                             DType dtype, const Settings& settings,
@@ -149,7 +158,9 @@ class EinsumExecutable {
   // partial sum.
   Loop loop_;
   std::vector<Variants> steps_;
+  std::vector<SymmetricStep> symmetric_steps_;
   Lazy<StepPlan> scaling_;
+  std::shared_ptr<const Tracks> tracks_;  // may be null
 
   // The workspace holds the arena, the partial sums, and then what the engines need.
   std::size_t engine_offset_ = 0;

@@ -4,6 +4,7 @@
 #include "core/message.hpp"
 #include "einsum/monitor.hpp"
 #include "execution/executable.hpp"
+#include "execution/tracks.hpp"
 #include "memory/cache.hpp"
 #include "ops/arguments.hpp"
 
@@ -85,6 +86,10 @@ class EinsumExecutable::Runner {
     std::byte* const arena = call_.workspace         ? static_cast<std::byte*>(*call_.workspace)
                              : self_.peak_bytes_ > 0 ? rent(self_.peak_bytes_, rented)
                                                      : nullptr;
+    if (self_.tracks_ && ranges.size() == 1 && length(ranges[0]) == plan_.num_slices) {
+      if (self_.tracks_->adds_to_output()) scale_output();
+      return self_.tracks_->run(call_, arena, monitor_);
+    }
     // A subset may miss parts of the output, or come back to one.
     const bool scales_first = call_.slices && !plan_.sliced.empty();
     if (scales_first) scale_output();
@@ -99,13 +104,21 @@ class EinsumExecutable::Runner {
                                   .stream = native_stream_};
     LoopRun loop(self_.loop_, arguments,
                  [this](std::size_t step, std::size_t shape, const Arguments& for_step) {
-                   run_step(step, self_.steps_[step][shape], for_step);
+                   run_step(step, plans_of(step)[shape], for_step);
                  });
     for (const SliceRange& range : ranges) {
       for (std::int64_t i = 0, count = length(range); i < count; ++i)
         loop.run_part(range.begin + i * range.step);
     }
     loop.finish();
+  }
+
+  const Variants& plans_of(std::size_t step) const {
+    for (const auto& [first, second, plans] : self_.symmetric_steps_) {
+      if (step + 1 == plan_.steps.size() && call_.inputs[first] == call_.inputs[second])
+        return plans;
+    }
+    return self_.steps_[step];
   }
 
   void run_step(std::size_t index, const StepPlan& plan, const Arguments& arguments) {

@@ -3,10 +3,13 @@
 #include <cstdint>
 #include <utility>
 
+#include "backend/backend.hpp"
+#include "core/dtypes.hpp"
 #include "memory/cache.hpp"
 #include "ops/lru_cache.hpp"
 #include "problem/hasher.hpp"
 #include "problem/program.hpp"
+#include "problem/twins.hpp"
 
 namespace einloom::detail {
 
@@ -21,6 +24,20 @@ Plan::Plan(Problem problem, const Settings& settings, const std::stop_token& sto
 
 const Launch& Plan::without_product() const {
   return *without_product_.get([this] { return plan_without_product(problem_, settings_); });
+}
+
+const Plan* Plan::of_one_factor() const {
+  // A real product of two numbers is the same in either order, so with no sum it is exact as it is.
+  if (!problem_.combine || (!problem_.fold && !is_complex(problem_.compute))) return nullptr;
+  const auto make = [this]() -> std::unique_ptr<const Plan> {
+    std::optional<Problem> symmetric = with_one_factor_twice(problem_);
+    if (!symmetric || !backend_of(settings_.device.type).uses_symmetry) return nullptr;
+    Settings settings = settings_;
+    settings.workspace_limit = workspace_bytes();  // which callers have already been told
+    settings.autotune = Autotune::none;
+    return std::make_unique<const Plan>(std::move(*symmetric), settings);
+  };
+  return of_one_factor_.get(make).get();
 }
 
 std::optional<Role> Plan::find_overlap(const Arguments& arguments) const {

@@ -41,6 +41,8 @@ class Plan {
   void run(const Arguments& arguments, bool may_wait = false) const {
     if (arguments.scalars.s.is_zero()) {
       without_product().run(arguments);
+    } else if (const Plan* symmetric = arguments.a == arguments.b ? of_one_factor() : nullptr) {
+      symmetric->run(arguments);
     } else {
       tuner_.run(arguments, may_wait);
     }
@@ -73,6 +75,8 @@ class Plan {
   };
 
   const Launch& without_product() const;
+  /// The plan for an A and a B at one address. Null if that is nothing special.
+  const Plan* of_one_factor() const;
   void run_detour(const Arguments& arguments, const Stream& stream) const;
 
   Problem problem_;
@@ -81,6 +85,7 @@ class Plan {
   Roles may_be_output_ = 0;
   Tuner tuner_;
   Lazy<LaunchPtr> without_product_;
+  Lazy<std::unique_ptr<const Plan>> of_one_factor_;
   Lazy<Detour> detour_;
 };
 

@@ -44,7 +44,8 @@ Settings settings_for(std::string_view operation, const PlanOptions& options,
   require_one_of(operation, "autotune", options.autotune,
                  {Autotune::none, Autotune::automatic, Autotune::benchmark});
   require_one_of(operation, "precision", options.precision,
-                 {Precision::standard, Precision::strict, Precision::high, Precision::low});
+                 {Precision::standard, Precision::strict, Precision::high, Precision::low,
+                  Precision::normwise});
   if (options.threads < 0 || options.threads > cpu::max_threads) {
     fail(operation, ": threads is ", options.threads, ", not from 0 to ", cpu::max_threads);
   }

@@ -35,7 +35,8 @@ bool is_inside(const Mode& x, const Mode& y) {
 
 bool continues(const Mode& inner, const Mode& outer) {
   std::int64_t product = 0;
-  if (inner.roles != outer.roles || __builtin_mul_overflow(inner.extent, outer.extent, &product)) {
+  if (inner.roles != outer.roles || inner.twin != 0 || outer.twin != 0 ||
+      __builtin_mul_overflow(inner.extent, outer.extent, &product)) {
     return false;
   }
   for (const Role role : {A, B, C, D}) {
@@ -82,6 +83,14 @@ bool has_valid_operators(const Problem& problem) {
 
 }  // namespace
 
+void reverse(Mode& mode, Offsets& offsets) {
+  for (const Role role : {A, B, C, D}) {
+    offsets[role] += mode.stride[role] * (mode.extent - 1);
+    mode.stride[role] = -mode.stride[role];
+  }
+  mode.twin = static_cast<std::int8_t>(-mode.twin);
+}
+
 Offsets canonicalize(Problem& problem) {
   std::vector<Mode>& modes = problem.modes;
   std::erase_if(modes, [](const Mode& mode) { return mode.extent == 1; });
@@ -90,11 +99,7 @@ Offsets canonicalize(Problem& problem) {
   Offsets offsets{};
   for (Mode& mode : modes) {
     mode.roles = effective_roles(mode, problem);
-    if (!runs_backwards(mode)) continue;
-    for (const Role role : {A, B, C, D}) {
-      offsets[role] += mode.stride[role] * (mode.extent - 1);
-      mode.stride[role] = -mode.stride[role];
-    }
+    if (runs_backwards(mode)) reverse(mode, offsets);
   }
   // Modes of equal strides are in order of their extents, which fusing changes.
   do {

@@ -20,4 +20,7 @@ using Offsets = std::array<std::int64_t, 4>;
 /// Whether a Problem keeps every promise that backend.hpp makes to the planners, which assert it.
 bool is_canonical(const Problem& problem);
 
+/// Makes a mode run the other way, and adds to `offsets` how far each operand's origin moves.
+void reverse(Mode& mode, Offsets& offsets);
+
 }  // namespace einloom::detail

@@ -19,6 +19,7 @@ std::string mode_text(const Mode& mode) {
   for (const Role role : {A, B, C, D}) {
     if (mode.in(role)) strides.push_back(concat(role_names[role], mode.stride[role]));
   }
+  if (mode.twin != 0) strides.push_back(concat("twin ", int{mode.twin}));
   return concat(mode.extent, '[', join(strides, " "), ']');
 }
 
@@ -34,14 +35,14 @@ std::vector<std::int64_t> extents_of(const Problem& problem) {
 std::size_t hash(const Problem& problem) {
   Hasher hasher;
   for (const Mode& mode : problem.modes) {
-    hasher.add(mode.extent, mode.roles);
+    hasher.add(mode.extent, mode.roles, mode.twin);
     for (const std::int64_t stride : mode.stride) hasher.add(stride);
   }
   for (const DType dtype : problem.dtype) hasher.add(dtype);
   for (const Op op : problem.unary) hasher.add(op);
   for (const auto& op : {problem.combine, problem.fold, problem.merge})
     hasher.add(op ? static_cast<int>(*op) : -1);
-  hasher.add(problem.compute, problem.precision, problem.is_fill);
+  hasher.add(problem.compute, problem.precision, problem.is_fill, problem.symmetry);
   return hasher.value();
 }
 

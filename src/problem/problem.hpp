@@ -36,10 +36,13 @@ struct Mode {
   std::array<std::int64_t, 4> stride{};
   /// Who has the mode. A zero stride does not tell: empty arrays have those.
   Roles roles = 0;
+  std::int8_t twin = 0;  ///< see twins.hpp; 0 for none
 
   bool in(Role role) const { return (roles & bit(role)) != 0; }
   bool operator==(const Mode&) const = default;
 };
+
+enum class Symmetry : std::uint8_t { none, symmetric, hermitian };
 
 struct Problem {
   std::vector<Mode> modes;
@@ -56,6 +59,7 @@ struct Problem {
   Precision precision = Precision::standard;
   /// A fill has no A, B or fold: D = merge(s * a, c * fC(C)).
   bool is_fill = false;
+  Symmetry symmetry = Symmetry::none;  ///< see twins.hpp
 
   enum class Kind : std::uint8_t {
     elementwise,  ///< no fold: a fill, a copy, a cast, a permutation or a formula

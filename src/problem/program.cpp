@@ -60,8 +60,10 @@ Step final_step(const Step& callers, DType dtype, Place place, const Problem* so
     if (!mode.in(D)) continue;
     mode.stride[A] = source != nullptr ? source->modes[i].stride[D] : 0;
     mode.stride[B] = 0;
+    mode.twin = 0;
     problem.modes.push_back(mode);
   }
+  problem.symmetry = Symmetry::none;
   problem.dtype[A] = dtype;
   problem.dtype[B] = problem.dtype[D];
   problem.unary[A] = problem.unary[B] = Op::identity;

@@ -357,7 +357,9 @@ TEST_P(Gett, WorkspaceIsBoundedAtAnySize) {
         for (const int threads : {1, 2, 16, 64}) {
           const auto launch =
               detail::cpu::plan(program.steps[0].problem, {.threads = threads}, GetParam())[0];
-          EXPECT_LT(launch->workspace_bytes(), 64 << 20) << launch->describe();
+          EXPECT_LE(launch->workspace_bytes(),
+                    threads * (std::size_t{4} << 20) + GetParam().domains * GetParam().l3.bytes / 2)
+              << launch->describe();
         }
       }
     }
@@ -372,7 +374,7 @@ TEST_P(Gett, ChoosesWhatSuitsTheShape) {
   EXPECT_TRUE(small.has("direct"));
   EXPECT_EQ(small.count("threads"), 1);
   const auto large = plan_of("ik,kj->ij", {{'i', 999}, {'j', 999}, {'k', 999}});
-  EXPECT_TRUE(large.has("packed"));
+  EXPECT_EQ(large.engine, "panel");
   EXPECT_EQ(large.count("threads"), 2);
   EXPECT_EQ(plan_of("ik,k->i", {{'i', 999}, {'k', 999}}).word("vectors along"), "K");
   EXPECT_EQ(plan_of("ki,k->i", {{'i', 999}, {'k', 999}}).word("vectors along"), "M");
@@ -416,7 +418,7 @@ TEST_P(Gett, TtgtTakesWhatIsSlowForItsShortRunsButNotWhatIsBoundByArithmetic) {
   if (machine.vector_bytes == 32) {  // what the model was fitted on
     EXPECT_EQ(plan_with(24), "ttgt");
   }
-  EXPECT_EQ(plan_with(4000), "gett");
+  EXPECT_EQ(plan_with(4000), "panel");
 }
 
 INSTANTIATE_TEST_SUITE_P(Tables, Gett, testing::ValuesIn(detail::cpu::runnable_machines()),

@@ -14,7 +14,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-KERNEL = r"(?:multiply_strips|UnrolledSteps)<(?:float|double)[^>]*>"
+KERNEL = r"(?:multiply_strips|multiply_tile|UnrolledSteps)<(?:float|double)[^>]*>"
 TILE = re.compile(rf"^\w+ <.*?({KERNEL}).*>:\n((?:.+\n)+)", re.M)
 INSTRUCTION = re.compile(r"^ *(\w+):\t(.*?)(?: <.*)?$", re.M)
 BRANCH = re.compile(r"(?:b|bl|b\.\w+|[ct]bn?z)\t(?:.*, )?(\w+)$")

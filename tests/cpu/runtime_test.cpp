@@ -98,14 +98,31 @@ TEST(Threads, TheCallerReturnsOnlyOnceEveryTaskHasEnded) {
 TEST(Threads, NestedAndConcurrentCallersFinish) {
   std::atomic<int> complete = 0;
   {
-    std::vector<std::jthread> callers(8);
+    std::vector<std::jthread> callers(80);  // more than the pool has room for
     for (auto& caller : callers) {
       caller = std::jthread([&] {
-        for (int i = 0; i < 100; ++i) parallel(3, [&](int) { complete += runs_each_task_once(4); });
+        for (int i = 0; i < 10; ++i) parallel(3, [&](int) { complete += runs_each_task_once(4); });
       });
     }
   }
-  EXPECT_EQ(complete, 8 * 100 * 3);
+  EXPECT_EQ(complete, 80 * 10 * 3);
+}
+
+// Each task waits for all four, so neither call can end unless both have a worker.
+TEST(Threads, ConcurrentCallersShareTheWorkers) {
+  set_num_threads(4);
+  std::atomic<int> begun = 0, met = 0;
+  const auto call = [&] {
+    parallel(2, [&](int) {
+      ++begun;
+      for (int i = 0; begun < 4 && i < 30'000; ++i) usleep(1000);
+      met += begun == 4;
+    });
+  };
+  {
+    const std::jthread first(call), second(call);
+  }
+  EXPECT_EQ(met, 4);
 }
 
 TEST(Threads, AnExceptionReachesTheCallerAndThePoolGoesOn) {

@@ -2,4 +2,5 @@ einloom_add_test(einsum_test
   einsum_test.cpp
   equation_test.cpp
   network_case.cpp
-  planning_test.cpp)
+  planning_test.cpp
+  tracks_test.cpp)

@@ -96,8 +96,9 @@ TEST_F(Contract, EveryPlanOptionKeepsTheAnswer) {
     using enum Algorithm;
     Case problem = random_case(seed % 4 != 0 ? Family::contraction : families[seed / 4 % 5], seed,
                                {.work = 20'000});
-    problem.precision =
-        random.pick({Precision::standard, Precision::strict, Precision::high, Precision::low});
+    if (seed % 4 == 1) problem = random_square(seed, {.work = 2000});
+    problem.precision = random.pick({Precision::standard, Precision::strict, Precision::high,
+                                     Precision::low, Precision::normwise});
     const PlanOptions options{
         .algorithm = random.pick({automatic, ttgt, tgett, gett, patient}),
         .workspace =

@@ -39,6 +39,7 @@ Case huge_case(Method method) {
     case Method::reduce_across: return of(reduction, "ki->i", u8, i32);
     case Method::direct: return of(contraction, "ik,k->i", u8, i32);
     case Method::packed: return of(contraction, "ik,kj->ij", u8, i32);
+    case Method::panel: return of(contraction, "ik,kj->ij", f32, f32);
     case Method::short_sum:
       return dense_case(contraction, "xa,xy->ya", {{'a', n / 2 * n}, {'x', 2}, {'y', 2}}, u8);
     case Method::gemv: return of(contraction, "ki,k->i", i32, i32);  // it converts nothing

@@ -47,9 +47,11 @@ std::string check_seed(std::uint64_t seed) {
   const Family family = random.chance(0.4) ? Family::contraction : families[seed % families.size()];
   const std::int64_t large = family == Family::contraction ? 3'000'000 : 300'000;
   const Case problem =
-      random_case(family, seed,
-                  {.work = random.chance(0.005) ? large : random.pick({100, 2000, 20'000}),
-                   .most_labels = random.pick({3, 6, 6, 12})});
+      random.chance(0.05)
+          ? random_square(seed, {.work = random.pick({100, 2000, 10'000})})
+          : random_case(family, seed,
+                        {.work = random.chance(0.005) ? large : random.pick({100, 2000, 20'000}),
+                         .most_labels = random.pick({3, 6, 6, 12})});
   try {
     return check_operation(
         problem, {.algorithm = random.pick({automatic, automatic, automatic, patient, tgett, ttgt}),

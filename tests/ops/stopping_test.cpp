@@ -61,6 +61,20 @@ TEST_F(Stopping, AnEinsumOfOneStepOrOfSeveral) {
   EXPECT_THROW(two.execute_async({a, a, b}, d, {}, soon()).wait(), Cancelled);
 }
 
+TEST_F(Stopping, SlicesSideBySide) {
+  const ConstTensorRef a = windows({n, n, 4, 4});
+  Tensor<float> d(Shape{});
+  const Einsum plan("xyij,xyjk,xyki->", {a, a, a}, d, {.memory_limit = 8 << 10}, {.threads = 3});
+  ASSERT_NE(plan.describe().find("side by side"), std::string::npos) << plan.describe();
+  EXPECT_THROW(plan.execute_async({a, a, a}, d, {}, soon()).wait(), Cancelled);
+  const Progress listener = [caller = std::this_thread::get_id()](double fraction) {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    if (fraction > 0) throw std::range_error("enough");
+  };
+  EXPECT_THROW(plan.execute_slices({a, a, a}, d, {0, plan.num_slices()}, {}, listener),
+               std::range_error);
+}
+
 TEST_F(Stopping, AListenerIsHeardWithinAStepAndMayCallTheLibrary) {
   const ConstTensorRef a = windows({n, n, 64});
   Tensor<float> d({64, 64}), small({200, 200});

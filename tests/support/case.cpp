@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "problem/formula.hpp"
+#include "problem/twins.hpp"
 
 namespace einloom::test {
 
@@ -28,7 +29,7 @@ std::size_t storage_bytes(const Operand& operand) {
 }
 
 detail::Problem problem_of(const Case& problem) {
-  return bind(detail::Formula{
+  const detail::Problem bound = bind(detail::Formula{
       .name = "case",
       .operands = {problem.operand(0), problem.operand(1), problem.operand(2), problem.operand(3)},
       .combine = problem.combine,
@@ -36,13 +37,14 @@ detail::Problem problem_of(const Case& problem) {
       .merge = problem.merge,
       .converts = problem.family == Family::permutation,
       .precision = problem.precision});
+  return problem.is_square ? with_one_factor_twice(bound).value_or(bound) : bound;
 }
 
 std::string to_string(const Case& problem) {
   std::ostringstream out;
-  out << "seed " << problem.seed << (problem.in_place ? ", in place" : "") << ", scalars a "
-      << problem.scale_a << " b " << problem.scale_b << " s " << problem.scale_s << " c "
-      << problem.scale_c;
+  out << "seed " << problem.seed << (problem.in_place ? ", in place" : "")
+      << (problem.is_square ? ", B is A" : "") << ", scalars a " << problem.scale_a << " b "
+      << problem.scale_b << " s " << problem.scale_s << " c " << problem.scale_c;
   if (problem.combine) out << ", combine " << *problem.combine;
   if (problem.fold) out << ", fold " << *problem.fold;
   if (problem.merge) out << ", merge " << *problem.merge;

@@ -38,7 +38,8 @@ struct Case {
   Scalar scale_b = 1;
   Scalar scale_s = 1;
   Scalar scale_c = 0;
-  bool in_place = false;  ///< C is D: the same description and the same memory
+  bool in_place = false;   ///< C is D: the same description and the same memory
+  bool is_square = false;  ///< B is A: the same memory and layout, with labels of its own
   Precision precision = Precision::standard;
   std::uint64_t seed = 0;       ///< of the data
   bool special_values = false;  ///< a few elements of each input are infinite or NaN
@@ -78,5 +79,8 @@ struct Variety {
 
 /// A valid case. The same arguments give the same case on every platform.
 Case random_case(Family family, std::uint64_t seed, const Variety& variety = {});
+
+/// A contraction of a tensor with itself. The `work` is the size of that tensor.
+Case random_square(std::uint64_t seed, Variety variety = {});
 
 }  // namespace einloom::test

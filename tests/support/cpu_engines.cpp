@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "cpu/common/engines.hpp"
 #include "cpu/gett/blocking.hpp"
 #include "cpu/gett/candidates.hpp"
 #include "cpu/gett/launch.hpp"
@@ -24,6 +25,7 @@ Method method_of(const Problem& step, const LaunchInfo& info) {
   if (info.engine == "transpose") return Method::transpose;
   if (info.engine == "reduce")
     return info.has("along rows") ? Method::reduce_along : Method::reduce_across;
+  if (info.engine == "panel") return Method::panel;
   if (info.engine == "ttgt") return Method::ttgt;
   if (info.engine != "gett")
     throw std::logic_error("give this engine a Method: " + to_string(info));
@@ -51,6 +53,21 @@ std::vector<LaunchPtr> every_launch(const Problem& step, Target target,
   return launches;
 }
 
+// On all the threads, however small the problem is, and with buffers in proportion to the caches.
+std::vector<LaunchPtr> every_panel(const Problem& step, Target target, cpu::Machine machine) {
+  cpu::Tuning tuning = *machine.tuning;
+  tuning.panel.least_extent = tuning.panel.least_multiply_adds = 0;
+  tuning.panel.tuned_contenders = SIZE_MAX;
+  tuning.panel.chunk_tiles = 2;
+  tuning.prices[cpu::event::fork_and_join] = 1e-3;
+  tuning.most_bytes_per_thread = 4.0 * machine.l2.bytes;
+  machine.tuning = &tuning;
+  target.search = Search::tuning;
+  std::vector<LaunchPtr> launches;
+  if (cpu::panel_takes(step)) offer_panel(step, target, machine, launches);
+  return launches;
+}
+
 }  // namespace
 
 cpu::Machine shrunk(cpu::Machine machine) {
@@ -58,7 +75,7 @@ cpu::Machine shrunk(cpu::Machine machine) {
   machine.l2.bytes = 8 << 10;
   machine.l3.bytes = 32 << 10;
   if (machine.kernels->name == std::string_view("emulated"))
-    machine.features = cpu::feature::amx_bf16;
+    machine.features = cpu::feature::amx_bf16 | cpu::feature::avx512_bf16;
   return machine;
 }
 
@@ -80,6 +97,7 @@ std::function<Planner> only(Method method, cpu::Machine machine) {
   return [=](const Problem& step, const Target& target) {
     if (method >= Method::direct && step.kind() == Problem::Kind::reduction)
       return cpu::plan(step, target, machine);
+    if (method == Method::panel) return every_panel(step, target, machine);
     std::vector<LaunchPtr> launches = every_launch(step, target, machine);
     std::erase_if(launches,
                   [&](const auto& launch) { return method_of(step, launch->info()) != method; });

@@ -23,6 +23,7 @@ enum class Method : std::uint8_t {
   reduce_across,
   direct,
   packed,
+  panel,
   short_sum,
   gemv,
   ttgt,
@@ -31,13 +32,13 @@ enum class Method : std::uint8_t {
 };
 
 inline constexpr std::array method_names{
-    "rows",   "staging",   "transpose", "reduce_along", "reduce_across", "direct",
-    "packed", "short_sum", "gemv",      "ttgt",         "matrix_unit",   "outer_product"};
+    "rows",  "staging",   "transpose", "reduce_along", "reduce_across", "direct",       "packed",
+    "panel", "short_sum", "gemv",      "ttgt",         "matrix_unit",   "outer_product"};
 
 inline const char* name_of(Method method) { return method_names.at(static_cast<int>(method)); }
 
 /// Caches so small that problems which the oracle can afford cross every kind of block boundary.
-/// The emulated table also gets its matrix units.
+/// The emulated table also gets its matrix units, and dot products of bf16.
 detail::cpu::Machine shrunk(detail::cpu::Machine machine);
 
 /// Every choice of lanes and micro-kernel with every choice of packing, each cut up for all of

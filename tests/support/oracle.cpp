@@ -324,6 +324,9 @@ Expected::Expected(const Case& problem, const std::array<const void*, 3>& inputs
       values_.emplace_back(value);
       tolerances_.push_back(std::isfinite(size) ? tolerance * size : 0);
     }
+    // Each element may then have the errors of the largest, several times over.
+    if (problem.precision == Precision::normwise && !tolerances_.empty())
+      std::ranges::fill(tolerances_, 4 * std::ranges::max(tolerances_));
   };
   if (is_exact(problem)) {
     integers_ = evaluate(Integers(problem), problem, inputs);

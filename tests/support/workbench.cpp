@@ -4,12 +4,14 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <map>
 
 #include "support/random.hpp"
 
 namespace einloom::test {
 namespace {
 
+constexpr int role_b = 1;
 constexpr int role_c = 2;
 constexpr int role_d = 3;
 
@@ -61,6 +63,31 @@ void fill(Random& random, const Case& problem, const Operand& operand, void* sto
   }
 }
 
+// D must stay as it is, or be conjugated, when A's labels and B's change places.
+bool keeps_symmetry(const Case& problem, const void* output) {
+  const Operand &a = problem.a, &d = problem.d;
+  const bool is_hermitian = a.op != problem.b->op;
+  if (!problem.scale_c.is_zero() || (is_hermitian && problem.scale_s.imag() != 0)) return true;
+  Strides strides = d.layout.strides();
+  std::map<std::int64_t, std::size_t> axes;  // of D, by label
+  for (std::size_t i = 0; i < d.labels.size(); ++i) {
+    if (d.layout.shape()[i] > 1) axes[d.labels[i]] = i;
+  }
+  for (std::size_t i = 0; i < a.labels.size(); ++i) {
+    if (!axes.contains(a.labels[i])) continue;
+    const std::size_t x = axes[a.labels[i]], y = axes.at(problem.b->labels[i]);
+    strides[x] = d.layout.strides()[y];
+    strides[y] = d.layout.strides()[x];
+  }
+  const std::vector<std::int64_t> own = positions(d.layout),
+                                  opposite = positions(
+                                      Layout(d.layout.shape(), strides, d.layout.offset()));
+  return own == opposite || std::ranges::equal(own, opposite, [&](std::int64_t i, std::int64_t j) {
+           const Complex image = load(d.dtype, output, j);
+           return load(d.dtype, output, i) == (is_hermitian ? std::conj(image) : image);
+         });
+}
+
 }  // namespace
 
 Workbench::Workbench(const Case& problem) : case_(problem) {
@@ -69,7 +96,7 @@ Workbench::Workbench(const Case& problem) : case_(problem) {
   Random random(~problem.seed);
   for (int role = role_d; role >= 0; --role) {
     const Operand* operand = case_.operand(role);
-    if (operand == nullptr) continue;
+    if (operand == nullptr || (role == role_b && case_.is_square)) continue;
     const bool is_input = role != role_d && !(role == role_c && case_.in_place);
     if (is_input || role == role_d) {
       buffers_[role].emplace(storage_bytes(*operand), random.chance(0.25) ? with_start : with_end);
@@ -83,6 +110,7 @@ Workbench::Workbench(const Case& problem) : case_(problem) {
 }
 
 std::span<std::byte> Workbench::storage(int role) const {
+  if (role == role_b && case_.is_square) role = 0;
   const auto& buffer = buffers_.at(role == role_c && case_.in_place ? role_d : role);
   return buffer ? buffer->bytes() : std::span<std::byte>();
 }
@@ -112,6 +140,8 @@ bool Workbench::is_read(int role) const {
 std::string Workbench::verify() {
   const std::span<std::byte> output = storage(role_d);
   std::string fault = expected_->compare(output.data());
+  if (case_.is_square && !keeps_symmetry(case_, output.data()))
+    fault += " D is not exactly symmetric.";
 
   const std::size_t size = size_of(case_.d.dtype);
   for (const std::int64_t i : positions(case_.d.layout)) {

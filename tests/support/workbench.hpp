@@ -31,8 +31,8 @@ class Workbench {
   /// Whether the formula needs the operand's values.
   bool is_read(int role) const;
 
-  /// Empty if D is right and its gaps are untouched, else what is wrong. Then puts D back as it
-  /// was, ready for another run.
+  /// Empty if D is right, has any symmetry that it should, and its gaps are untouched; else what is
+  /// wrong. Then puts D back as it was, ready for another run.
   std::string verify();
 
  private:

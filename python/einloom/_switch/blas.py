@@ -18,8 +18,6 @@ class Product(NamedTuple):
     m: int
     n: int
     k: int
-    #: Whether one matrix could be the other's transpose, for which BLAS needs half the work.
-    may_be_symmetric: bool
 
     @property
     def shortest(self) -> int:
@@ -47,13 +45,12 @@ def plain_product(network: native.Network, inputs: Sequence[native.Spec]) -> Pro
         return None
     batch = [x for x in a if x in b and x in kept]
     summed = [x for x in a if x not in kept]
-    matrices = []
+    extents = []
     for own, other in (a, b), (b, a):
         groups = [[own[x] for x in group] for group in (batch, summed)]
         groups.append([axis for x, axis in own.items() if x not in other])
         strides = list(map(_merged_stride, groups))
         if None in strides or 1 not in strides[1:]:
             return None
-        matrices.append((math.prod(n for n, _ in groups[2]), strides))
-    k = math.prod(a[x][0] for x in summed)
-    return Product(matrices[0][0], matrices[1][0], k, matrices[0] == matrices[1])
+        extents.append(math.prod(n for n, _ in groups[2]))
+    return Product(extents[0], extents[1], math.prod(a[x][0] for x in summed))

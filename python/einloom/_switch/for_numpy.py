@@ -77,7 +77,7 @@ def _optimizes(options: dict[str, Any]) -> bool:
 
 def _is_level_with_openblas(product: Product) -> bool:
     """On smaller products einloom gains, by not faulting in fresh pages for the result."""
-    return product.shortest >= (256 if product.may_be_symmetric else 1024)
+    return product.shortest >= 1024
 
 
 class _Einsum(OnNumPy):

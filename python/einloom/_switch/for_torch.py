@@ -39,7 +39,7 @@ _FEWEST_RECORDED_FLOPS = 2e6
 _PROCESSOR = set(Path("/proc/cpuinfo").read_text().partition("\n\n")[0].split())
 #: MKL is a tenth ahead of us on Intel's processors, which are the ones that it is tuned for.
 _HAS_TUNED_BLAS = torch.backends.mkl.is_available() and "GenuineIntel" in _PROCESSOR
-#: We multiply bfloat16 as float32, unless there is AMX.
+#: Without AMX, we use the dot products of bfloat16 only in large products, and are level there.
 _HAS_FASTER_BFLOAT16 = "avx512_bf16" in _PROCESSOR and "amx_bf16" not in _PROCESSOR
 
 

@@ -23,6 +23,10 @@ double price_on(int threads, double busy, const Work& work, const Machine& machi
 
 }  // namespace
 
+void count_repacking(Work& work, double bytes, double times, const Machine& machine) {
+  if (bytes > machine.tuning->l3_served * machine.l3.bytes) work.bytes += (times - 1) * bytes;
+}
+
 double traffic_cycles(const Work& work, int threads, const Machine& machine) {
   const Tuning& tuning = *machine.tuning;
   const double each = work.working_set / threads;

@@ -15,6 +15,10 @@ struct Work {
   int threads = 1;
 };
 
+/// For an operand that is packed so many `times`. One that L3 cannot keep comes from memory each
+/// time, which many threads feel more than few, since they share its bandwidth.
+void count_repacking(Work& work, double bytes, double times, const Machine& machine);
+
 /// The cycles that one thread takes for some events, apart from stalls.
 double busy_cycles(const PerEvent& counts, const Machine& machine);
 

@@ -80,10 +80,16 @@ inline std::int64_t count_iterations(std::span<const ModeLoop> loops, const PerM
   return count;
 }
 
-/// Where the given one of `parts` nearly equal shares of `total` begins.
-inline std::int64_t share_begin(std::int64_t total, std::int64_t parts, std::int64_t part) {
-  return total / parts * part + total % parts * part / parts;
-}
+struct Range {
+  std::int64_t begin, end;
+
+  std::int64_t size() const { return end - begin; }
+
+  /// The `part`-th of `parts` nearly equal ranges of [0, count).
+  static Range share(std::int64_t count, std::int64_t parts, std::int64_t part) {
+    return {share_begin(count, parts, part), share_begin(count, parts, part + 1)};
+  }
+};
 
 /// The step, at most `limit`, that cuts `extent` into the fewest and most even pieces. Long pieces
 /// are whole vectors and cache lines.

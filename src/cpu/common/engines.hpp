@@ -26,6 +26,15 @@ Offer offer_reduce;
 bool gett_takes(const Problem& problem);
 Offer offer_gett;
 
+/// A contraction of one floating type, or of bf16, if it is large enough to repay packing both
+/// inputs, and its buffers fit in the workspace limit.
+bool panel_takes(const Problem& problem);
+Offer offer_panel;
+
+/// Any Problem that has a symmetry.
+bool mirror_takes(const Problem& problem);
+Offer offer_mirror;
+
 /// A contraction whose output runs across the grain of its larger input, if a part worth having
 /// fits in the workspace limit. Outside tuning, it gives up where the offers so far are too good.
 bool ttgt_takes(const Problem& problem);

@@ -33,7 +33,7 @@ class Blocker {
 
   void run(std::size_t workspace_limit) {
     const ByGroup ways =
-        thread_ways(std::min({tuning_.most_outer_bytes_in_all, 1.0 * workspace_limit, l3_bytes_}));
+        thread_ways(std::min({tuning_.most_split_bytes, 1.0 * workspace_limit, l3_bytes_}));
     const std::int64_t kc = depth_capacity(scheme_, machine_, fill_);
     Access& result = scheme_.access[out];
     result.packs |= ways[depth] > 1 || ceil_div(scheme_.extent(depth), kc) > long_sum_blocks;
@@ -108,8 +108,8 @@ class Blocker {
   // The elements that one thread may keep in L3.
   double outer_room() const {
     const double l3 = l3_bytes_ / std::min<double>(scheme_.threads, machine_.l3.cpus);
-    return std::min({tuning_.most_outer_bytes, tuning_.most_outer_bytes_in_all / scheme_.threads,
-                     tuning_.l3_outer_blocks * l3 + fill_ * machine_.l2.bytes}) /
+    return std::min(tuning_.most_outer_bytes,
+                    tuning_.l3_outer_blocks * l3 + fill_ * machine_.l2.bytes) /
            scheme_.element_bytes;
   }
 

@@ -88,6 +88,7 @@ class Counter {
     const double issue =
         steps * std::max({sums * multiply_cycles(), latency, loads / core.loads_per_cycle});
     counts_[event::issue] += issue;
+    if (footprint_ > 2.0 * machine_.l2.bytes) counts_[event::issue_past_l2] += issue;
     if (lanes != rows)
       counts_[lanes == depth ? event::issue_along_k : event::issue_along_batch] += issue;
     count_lines_from_memory();
@@ -102,6 +103,8 @@ class Counter {
     const double results = passes * tiles * height * width;
     counts_[lanes == depth ? event::summed_result : event::result] += results;
     counts_[event::issue] += results * (parts() - 1);
+    if (scheme_.bytes(out) > machine_.l2.bytes)
+      counts_[event::result_past_l2] += results - results / passes;
     if (lanes != depth && !scheme_.access[out].packs)
       counts_[event::masked_result] += results * masked;
   }
@@ -280,9 +283,14 @@ Work work_of(const Scheme& scheme, const Machine& machine) {
   Work work;
   Counter counter(scheme, machine, work);
   counter.count_kernel(passes);
-  counter.count_stages(left, keeps_left ? std::min(width, sharers) : width);
-  counter.count_stages(right, std::max(std::min(height, ceil_div(sharers, width)),
-                                       is_buffered ? ceil_div(height, scheme.out_buffers) : 1));
+  const std::array<std::int64_t, 2> times{
+      keeps_left ? std::min(width, sharers) : width,
+      std::max(std::min(height, ceil_div(sharers, width)),
+               is_buffered ? ceil_div(height, scheme.out_buffers) : 1)};
+  for (const Side side : {left, right}) {
+    counter.count_stages(side, times[side]);
+    count_repacking(work, scheme.bytes(side), times[side], machine);
+  }
   counter.count_stages(out, 1);
   counter.count_blocks();
   return work;

@@ -39,15 +39,6 @@ struct Scratch {
   std::size_t bytes = 0;
 };
 
-struct Range {
-  std::int64_t begin, end;
-
-  /// The `part`-th of `parts` nearly equal ranges of [0, count).
-  static Range share(std::int64_t count, std::int64_t parts, std::int64_t part) {
-    return {share_begin(count, parts, part), share_begin(count, parts, part + 1)};
-  }
-};
-
 class Worker {
  public:
   /// `kept` has the tables of a whole block, or is null if the worker is to build those too.

@@ -10,6 +10,8 @@ set(kernel_sources
   matrix_unit.cpp
   gemm.cpp
   pack.cpp
+  panel_multiply.cpp
+  panel_pack.cpp
   gemv.cpp
   strips.cpp
   outer.cpp

@@ -126,14 +126,6 @@ class Tiles {
   using Words = Vec<std::uint32_t, 16>;
   using Floats = Vec<float, 16>;
 
-  template <class V>
-  static Floats flushed(V v) {
-    const auto bits = bits_as<Words>(v);
-    // Adding all ones to an exponent carries unless it is zero.
-    const Words is_normal = -(((bits & 0x7F800000U) + 0x7F800000U) >> 31);
-    return bits_as<Floats>(bits & (is_normal | 0x80000000U));
-  }
-
   Words tile_[8][tile_rows];
 };
 

@@ -1,6 +1,7 @@
 #include "cpu/kernels/table.hpp"
 
 #include "cpu/kernels/multiply.hpp"
+#include "cpu/kernels/panel_forms.hpp"
 #include "cpu/kernels/rows.hpp"
 
 #define EINLOOM_QUOTE(name) #name
@@ -29,6 +30,7 @@ extern constinit const KernelTable table{
     .unary = unary,
     .map = &map_kernels,
     .contraction = &gett::contraction_kernels,
+    .panel = &panel::kernels,
 };
 
 }  // namespace einloom::detail::cpu::EINLOOM_TABLE

@@ -20,6 +20,7 @@ inline constexpr int window_bytes = 16;
 
 struct ContractionKernels;
 struct MapKernels;
+struct PanelKernels;
 
 struct KernelTable {
   const char* name;
@@ -37,6 +38,7 @@ struct KernelTable {
 
   const MapKernels* map;
   const ContractionKernels* contraction;
+  const PanelKernels* panel;
 };
 
 }  // namespace einloom::detail::cpu

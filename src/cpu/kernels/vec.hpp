@@ -386,6 +386,15 @@ EINLOOM_HOT Vec<float> widen_bf16(Halves bits) {
   return bits_as<Vec<float>>(words << 16);
 }
 
+/// The bits of f32, with denormals made zero, as the bf16 instructions make them.
+template <class V>
+EINLOOM_HOT Vec<float> flushed(V v) {
+  const auto bits = bits_as<Vec<std::uint32_t>>(v);
+  // Adding all ones to an exponent carries unless it is zero.
+  const auto is_normal = -(((bits & 0x7F800000U) + 0x7F800000U) >> 31);
+  return bits_as<Vec<float>>(bits & (is_normal | 0x80000000U));
+}
+
 EINLOOM_HOT Halves narrow_bf16(Vec<float> wide) {
   const auto bits = bits_as<Vec<std::uint32_t>>(wide);
   const auto rounded = bits + 0x7FFFU + ((bits >> 16) & 1U);

@@ -7,14 +7,24 @@
 namespace einloom::detail::cpu {
 namespace {
 
-// However many threads there are, their buffers shrink to fit in this.
-constexpr std::size_t most_workspace = 60 << 20;
+std::size_t most_workspace(int threads, const Machine& machine) {
+  const Tuning& tuning = *machine.tuning;
+  return static_cast<std::size_t>(threads * tuning.most_bytes_per_thread +
+                                  std::min(threads, machine.domains) * tuning.l3_workspace *
+                                      machine.l3.bytes);
+}
 
 // The first engine that takes a Problem always has a launch for it, whatever the arguments.
 constexpr Engine<Machine> engines[] = {
     {"map", map_takes, offer_map},          {"transpose", transpose_takes, offer_transpose},
     {"reduce", reduce_takes, offer_reduce}, {"gett", gett_takes, offer_gett},
-    {"ttgt", ttgt_takes, offer_ttgt},
+    {"panel", panel_takes, offer_panel},    {"ttgt", ttgt_takes, offer_ttgt},
+};
+
+// Only these make a symmetry exact.
+constexpr Engine<Machine> symmetric_engines[] = {
+    {"mirror", mirror_takes, offer_mirror},
+    {"panel", panel_takes, offer_panel},
 };
 
 }  // namespace
@@ -25,7 +35,10 @@ Launches plan(const Problem& problem, const Target& target) {
 
 Launches plan(const Problem& problem, const Target& target, const Machine& machine) {
   Target bounded = target;
-  bounded.workspace_limit = std::min(target.workspace_limit, most_workspace);
+  bounded.workspace_limit =
+      std::min(target.workspace_limit, most_workspace(target.threads, machine));
+  if (problem.symmetry != Symmetry::none)
+    return choose<Machine>(symmetric_engines, problem, bounded, machine);
   return choose<Machine>(engines, problem, bounded, machine);
 }
 

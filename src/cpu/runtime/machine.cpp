@@ -12,6 +12,7 @@
 
 #include "core/lazy.hpp"
 #include "core/message.hpp"
+#include "cpu/runtime/topology.hpp"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -97,7 +98,10 @@ void read_caches(Machine& machine) {
     if (type != "Instruction" && level >= 1 && level <= caches.size() && kibibytes * cpus != 0)
       *caches[level - 1] = {kibibytes << 10, cpus};
   }
-  machine.l3.bytes = std::min(machine.l3.bytes, machine.tuning->largest_useful_l3);
+  const Topology& topology = this_topology();
+  machine.domains = topology.domains;
+  machine.l3.bytes = std::min(machine.l3.bytes * topology.caches / topology.domains,
+                              machine.tuning->largest_useful_l3);
 }
 
 /// This processor with each table that needs no more than `features`, the best last.

@@ -33,6 +33,7 @@ struct Machine {
   const KernelTable* kernels = nullptr;
   int vector_bytes = 0;
   Cache l1, l2, l3;  ///< those that hold data
+  int domains = 1;   ///< as in topology.hpp; `l3` is that of one
   const Tuning* tuning = &default_tuning;
 
   bool has(Features wanted) const { return (features & wanted) == wanted; }

@@ -1,5 +1,6 @@
-// One job at a time is posted as a count of unclaimed tasks. Whoever decrements the count owns a
-// task, the caller included, so a job ends even if no worker ever turns up.
+// A job is posted in a slot, as a count of unclaimed tasks. Whoever decrements the count owns a
+// task, the caller included, so a job ends even if no worker ever turns up. Workers go round the
+// slots, so concurrent callers share them.
 
 #include "cpu/runtime/threads.hpp"
 
@@ -11,6 +12,7 @@
 #include <condition_variable>
 #include <mutex>
 #include <new>
+#include <span>
 #include <thread>
 
 #include <einloom/executor.hpp>
@@ -22,6 +24,7 @@
 #include "cpu/runtime/job.hpp"
 #include "cpu/runtime/neighbours.hpp"
 #include "cpu/runtime/processors.hpp"
+#include "cpu/runtime/waiting.hpp"
 
 namespace einloom::detail::cpu {
 namespace {
@@ -33,53 +36,47 @@ constexpr std::chrono::microseconds worker_spin{60};
 constexpr std::chrono::microseconds caller_yield{1000};
 /// How often a sleeping caller wakes to listen for an interrupt.
 constexpr std::chrono::milliseconds caller_nap{20};
+/// With more callers at once than this, the rest run their own tasks.
+constexpr int most_jobs = 64;
 
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
-#endif
-}
-
-/// Polls `ready`, calling `pause` in between, for about `limit`. Says whether it came true.
-template <class Ready, class Pause>
-bool poll(std::chrono::microseconds limit, Ready ready, Pause pause) {
-  constexpr int polls_per_clock_read = 32;
-  if (ready()) return true;
-  const auto deadline = std::chrono::steady_clock::now() + limit;
-  do {
-    for (int i = 0; i < polls_per_clock_read; ++i) {
-      pause();
-      if (ready()) return true;
-    }
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
-}
+struct Slot {
+  // What a worker needs to start shares one cache line; what the caller watches has another.
+  alignas(128) std::atomic<int> unclaimed{0};
+  Job* job = nullptr;
+  alignas(128) std::atomic<int> unfinished{0};
+  std::atomic<bool> caller_sleeps{false};
+  std::atomic<bool> is_taken{false};
+};
 
 class Pool {
  public:
-  /// Runs the job and returns true, or returns false at once if another holds the pool.
+  /// Runs the job and returns true, or returns false at once if no slot is free.
   bool try_run(Job& job) {
-    const int helpers =
-        std::min({job.tasks(), std::max(num_threads(), usable_processors()), max_threads}) - 1;
-    if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    const Team* const team = neighbours_.make_way(sleeping_.load() == workers_);
-    const int own_helpers = team != nullptr ? helpers - (team->size() - 1) : helpers;
-    prepare_workers(own_helpers);
+    Slot* const slot = take_slot();
+    if (slot == nullptr) return false;
+    // The first slot's holder deals with other libraries' threads, for everyone.
+    const bool is_host = slot == slots_.data();
+    const Team* const team =
+        is_host ? neighbours_.make_way(sleeping_.load() == workers_.load()) : nullptr;
+    const int brought = team != nullptr ? team->size() : 1;
+    count_threads(job.tasks(), brought);
+    const int helpers = helpers_wanted();
+    prepare_workers(helpers);
 
-    job_ = &job;
-    unfinished_.store(job.tasks() - 1, std::memory_order_relaxed);
-    unclaimed_.store(job.tasks() - 1);
-    wake(own_helpers);
+    slot->job = &job;
+    slot->unfinished.store(job.tasks() - 1, std::memory_order_relaxed);
+    slot->unclaimed.store(job.tasks() - 1);
+    wake(helpers);
     if (team != nullptr) {
-      team->run([this](int thread) { thread == 0 ? lead() : claim_tasks(); });
+      team->run([this, slot](int thread) { thread == 0 ? lead(*slot) : run_all(*slot); });
     } else {
-      lead();
+      lead(*slot);
     }
 
-    neighbours_.resume();
-    busy_.store(false, std::memory_order_release);
+    count_threads(-job.tasks(), -brought);
+    if (is_host) neighbours_.resume();
+    slot->is_taken.store(false, std::memory_order_release);
+    if (has_tasks()) wake(helpers_wanted());  // another caller can use this one's core
     return true;
   }
 
@@ -87,18 +84,42 @@ class Pool {
   void abandon() { neighbours_.resume(); }
 
  private:
-  void lead() {
-    job_->run(0);
-    claim_tasks();
-    wait_for_workers();
+  Slot* take_slot() {
+    for (int i = 0; i < most_jobs; ++i) {
+      if (slots_[i].is_taken.exchange(true, std::memory_order_acquire)) continue;
+      for (int known = slots_used_.load(); known <= i;)
+        slots_used_.compare_exchange_weak(known, i + 1);
+      return &slots_[i];
+    }
+    return nullptr;
+  }
+
+  std::span<Slot> used_slots() { return std::span(slots_).first(slots_used_.load()); }
+
+  void count_threads(int wanted, int brought) {
+    wanted_.fetch_add(wanted, std::memory_order_relaxed);
+    brought_.fetch_add(brought, std::memory_order_relaxed);
+  }
+
+  /// Callers have cores too, so each one more leaves room for one worker fewer.
+  int helpers_wanted() const {
+    const int cores = std::min(std::max(num_threads(), usable_processors()), max_threads);
+    return std::min(wanted_.load(std::memory_order_relaxed), cores) -
+           brought_.load(std::memory_order_relaxed);
+  }
+
+  void lead(Slot& slot) {
+    slot.job->run(0);
+    run_all(slot);
+    wait_for_workers(slot);
   }
 
   void prepare_workers(int wanted) {
+    const int cores = process_cores();
+    if (wanted <= workers_.load() && cores == cores_.load()) return;
+    const std::lock_guard lock(hiring_);
     // The process may have been pinned when the workers were started.
-    if (const int cores = process_cores(); cores != cores_) {
-      cores_ = cores;
-      std::for_each_n(threads_.begin(), workers_, unpin);
-    }
+    if (cores_.exchange(cores) != cores) std::for_each_n(threads_.begin(), workers_.load(), unpin);
     const auto start = [](void* pool) -> void* { static_cast<Pool*>(pool)->work(); };
     while (workers_ < wanted) {
       const std::optional<pthread_t> thread = start_in_background(start, this);
@@ -109,7 +130,7 @@ class Pool {
 
   void wake(int helpers) {
     const int sleeping = sleeping_.load();
-    const int wanted = std::min(sleeping, helpers - (workers_ - sleeping));
+    const int wanted = std::min(sleeping, helpers - (workers_.load() - sleeping));
     if (wanted <= 0) return;
     // A worker that has counted itself asleep holds the mutex until it really is.
     mutex_.lock();
@@ -121,11 +142,15 @@ class Pool {
     }
   }
 
+  bool has_tasks() {
+    return std::ranges::any_of(used_slots(),
+                               [](const Slot& slot) { return slot.unclaimed.load() > 0; });
+  }
+
   [[noreturn]] void work() {
-    const auto has_tasks = [this] { return unclaimed_.load() > 0; };
     for (;;) {
-      if (poll(worker_spin, has_tasks, relax)) {
-        claim_tasks();
+      if (poll(worker_spin, [this] { return has_tasks(); }, relax)) {
+        for (Slot& slot : used_slots()) run_one(slot);
         continue;
       }
       // Woken too late for one job, a worker still spins: the next is probably close behind.
@@ -136,44 +161,49 @@ class Pool {
     }
   }
 
-  void claim_tasks() {
-    while (unclaimed_.load(std::memory_order_relaxed) > 0) {
-      const int left = unclaimed_.fetch_sub(1, std::memory_order_acquire);
-      if (left <= 0) return;
-      // The job cannot end, and so cannot change, before this task does.
-      job_->run(job_->tasks() - left);
-      if (unfinished_.fetch_sub(1) == 1 && caller_sleeps_.load()) {
-        const std::lock_guard lock(mutex_);
-        finished_.notify_one();
-      }
+  void run_all(Slot& slot) {
+    while (run_one(slot)) {
     }
   }
 
-  void wait_for_workers() {
-    const auto done = [this] { return unfinished_.load() == 0; };
+  /// Says whether there was a task to run.
+  bool run_one(Slot& slot) {
+    if (slot.unclaimed.load(std::memory_order_relaxed) <= 0) return false;
+    const int left = slot.unclaimed.fetch_sub(1, std::memory_order_acquire);
+    if (left <= 0) return false;
+    // The job cannot end, and so cannot change, before this task does.
+    slot.job->run(slot.job->tasks() - left);
+    if (slot.unfinished.fetch_sub(1) == 1 && slot.caller_sleeps.load()) {
+      const std::lock_guard lock(mutex_);
+      finished_.notify_all();
+    }
+    return true;
+  }
+
+  void wait_for_workers(Slot& slot) {
+    const auto done = [&slot] { return slot.unfinished.load() == 0; };
     if (poll(worker_spin, done, relax)) return;
     if (poll(caller_yield, done, [] { std::this_thread::yield(); })) return;
-    caller_sleeps_ = true;
+    slot.caller_sleeps = true;
     while (!done()) {
       // Only this thread can hear a listener, and the workers' last tasks may be long.
       if (Interrupt* const interrupt = Interrupt::current())
-        job_->attempt([interrupt] { interrupt->poll(); });
+        slot.job->attempt([interrupt] { interrupt->poll(); });
       std::unique_lock lock(mutex_);
       finished_.wait_for(lock, caller_nap, done);
     }
-    caller_sleeps_ = false;
+    slot.caller_sleeps = false;
   }
 
-  // What a worker needs to start shares one cache line; what the caller watches has another.
-  alignas(128) std::atomic<int> unclaimed_{0};
-  Job* job_ = nullptr;
-  alignas(128) std::atomic<int> unfinished_{0};
-  std::atomic<bool> caller_sleeps_{false};
-  alignas(128) std::atomic<bool> busy_{false};
+  std::array<Slot, most_jobs> slots_;
+  alignas(128) std::atomic<int> slots_used_{1};  // ever, so that polling it costs nothing
+  // Over all jobs: their tasks, and the threads that came with them.
+  alignas(128) std::atomic<int> wanted_{0}, brought_{0};
   std::atomic<int> sleeping_{0};
-  int workers_ = 0;
-  int cores_ = 0;  // that the workers were last given
+  std::atomic<int> workers_{0};
+  std::atomic<int> cores_{0};  // that the workers were last given
   Neighbours neighbours_;
+  std::mutex hiring_;
   std::mutex mutex_;
   std::condition_variable posted_;
   std::condition_variable finished_;

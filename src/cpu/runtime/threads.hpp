@@ -33,8 +33,8 @@ void run_tasks(int tasks, TaskFunction function, const void* context);
 /// the workers exist. If tasks throw, the first exception reaches the caller, and other tasks may
 /// not run.
 ///
-/// Tasks must not wait on each other: when the pool is serving another call, nested or concurrent,
-/// or has no workers to give, they run one after another on the caller.
+/// Nested and concurrent calls share the workers. So a task may wait only for work that another has
+/// begun: when no worker is free, they run one after another on the caller.
 template <class F>
 void parallel(int tasks, const F& f) {
   if (tasks == 1) {

@@ -22,9 +22,10 @@
   X(l3_byte, 0.075)                                                                                \
   X(memory_byte, 0.214)                                                                            \
   /* The GEMM micro-kernel. */                                                                     \
-  X(issue, 1)                  /* a cycle of the busiest port; the next seven add to it */         \
+  X(issue, 1)                  /* a cycle of the busiest port; the next eight add to it */         \
   X(issue_along_k, 0.26)       /* both operands are vectors, along K or the batch */               \
   X(issue_along_batch, 0.309)                                                                      \
+  X(issue_past_l2, 0.12)       /* the operands together are well beyond that cache */              \
   X(vectors_past_l1, 0.225)    /* an input is read in place, and outgrows that cache */            \
   X(vectors_past_l2, 0.145)                                                                        \
   X(broadcast_past_l1, 0.15)                                                                       \
@@ -34,6 +35,7 @@
   X(lone_element, 0.76)        /* the only one that a micro-tile needs from its line */            \
   X(micro_tile, 22.9)                                                                              \
   X(result, 1.98)              /* a vector of a micro-tile is written */                           \
+  X(result_past_l2, 3.88)      /* on a later pass over a D that outgrows that cache */             \
   X(masked_result, 18.3)                                                                           \
   X(summed_result, 13.2)       /* after adding up its lanes */                                     \
   X(scattered_write, 8.55)     /* a run of memory written in place, past L2 */                     \
@@ -65,6 +67,16 @@
   X(unpacked_vector, 1.12)     /* adds to one of D, whose stores have no arithmetic to hide in */  \
   X(converted_vector, 3)                                                                           \
   X(merged_vector, 2)          /* of a partial result of split-K */                                \
+  /* The panel engine, which also counts some of the above. */                                     \
+  X(panel_tile, 80)                                                                                \
+  X(panel_line, 0.733)         /* of a panel or of D, which is prefetched from beyond L2 */        \
+  X(packed_l3_line, 1.83)      /* a line is packed from L3, or from memory */                      \
+  X(packed_memory_line, 5.82)                                                                      \
+  X(shared_line, 12)           /* of a panel, which one core writes and others read */             \
+  X(panel_task, 1500)          /* tables are listed, for a block or a chunk */                     \
+  X(further_term, 12)          /* a vector of a recipe's second or later part, packed or of D */   \
+  X(idle, 1)                   /* a cycle in which a thread has no task */                         \
+  X(mirrored_element, 2)       /* is copied across the diagonal by the mirror engine */            \
   /* Rows of element-wise work, and transposes. */                                                 \
   X(row, 62.1)                                                                                     \
   X(row_vector, 4.09)          /* passes through one kernel */                                     \
@@ -124,6 +136,9 @@ struct Tuning {
   /// Out of cache, each thread's work is cut into this many tasks, so that none holds the rest up.
   std::int64_t tasks_per_thread = 16;
 
+  /// A launch's workspace is at most this for each thread, and a share of each L3 that they have.
+  double most_bytes_per_thread = 4 << 20, l3_workspace = 0.5;
+
   struct Gett {
     /// How many schemes are blocked and priced at most: to run one, and for autotuning.
     std::size_t contenders = 4, tuned_contenders = 6;
@@ -148,8 +163,9 @@ struct Tuning {
     /// form.
     double l2_resident_block = 0.4, l2_passing_block = 0.25;
     std::int64_t little_reuse = 128;
-    /// NC: the share of the threads that have one L3, and a bound for each and for all.
-    double l3_outer_blocks = 0.25, most_outer_bytes = 4 << 20, most_outer_bytes_in_all = 16 << 20;
+    /// NC: the share of the threads that have one L3, and a bound for each.
+    double l3_outer_blocks = 0.25, most_outer_bytes = 4 << 20;
+    double most_split_bytes = 16 << 20;  ///< of all the partial results of split-K
     /// An innermost batch gets this many lines before other axes grow, and more if the lanes run
     /// along it. Any other batch joins small matrices, up to a share of a passing block.
     double batch_lines = 2, lane_batch_lines = 8, batch_share_of_block = 0.5;
@@ -183,6 +199,25 @@ struct Tuning {
     std::int64_t gemv_sequence_bytes = 2048, gemv_summed_bytes = 256;
     double gemv_traffic_share = 0.7;  ///< several sequences are read faster than one
   } gett;
+
+  struct Panel {
+    /// How many ways to form teams autotuning tries, for each recipe and each choice of left.
+    std::size_t tuned_contenders = 2;
+    /// With a shorter M, N or K, or fewer multiply-adds in a matrix product, packing both inputs
+    /// is never repaid.
+    double least_extent = 32, least_multiply_adds = 500e3;
+    /// A block of left, and how many times more steps than rows it has.
+    double l2_block = 0.5, block_aspect = 5;
+    double lookahead_blocks = 4;  ///< the most that one task fetches of what is packed next
+    /// A team's panels; and the least that they take, however many teams share an L3.
+    double l3_panels = 0.5, l2_least_panels = 1;
+    /// Of what a block leaves of a thread's workspace, the share that its team may use.
+    double own_share = 0.9;
+    /// The micro-tiles across a chunk, and the fewest down a block if its columns can be shared.
+    std::int64_t chunk_tiles = 16, least_block_tiles = 3;
+    std::int64_t ample_entries = 8;  ///< of the batch, for each team
+    int most_shrinking = 16;         ///< of all buffers, to meet a workspace limit
+  } panel;
 
   struct Ttgt {
     double l3_buffer = 0.3;  ///< the input is passing through too
