@@ -92,6 +92,8 @@ def _context(settings: Settings) -> dict[str, Any]:
             versions[name] = metadata.version(name)
         except metadata.PackageNotFoundError:
             continue
+    if kernels := os.environ.get("OPENBLAS_CORETYPE"):
+        versions["OpenBLAS"] = f"set to its {kernels} kernels"
     return {
         "run": datetime.now(timezone.utc).isoformat(),
         "cpu": _processor(),

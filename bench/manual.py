@@ -21,6 +21,7 @@ ROOT = Path(__file__).parents[1]
 #: The suites that the manual reports, and their rounds. They take about 20 minutes on two cores.
 ROUNDS = {
     **dict.fromkeys(("tiny", "planning", "autograd", "threads", "trinary", "gemm"), 3),
+    **dict.fromkeys(("bf16", "gram", "normwise"), 3),
     **dict.fromkeys(("native", "process"), 1),
     **dict.fromkeys(("tccg_f32", "tccg_f64", "cliffs", "ccsd", "random", "networks"), 2),
     **dict.fromkeys(("transpose", "permute", "reduce", "growth", "jobs"), 2),
@@ -32,7 +33,10 @@ _CONTRACTIONS = {
     "cliffs": "Shapes that are slow in other libraries",
     "ccsd": "The einsums of a coupled-cluster update",
     "random": "Random contractions",
-    "gemm": "Large plain matrix products",
+    "gemm": "Plain matrix products",
+    "bf16": "Products of bf16",
+    "gram": "Large Gram matrices, against `a @ a.T`",
+    "normwise": 'Large products with `precision="normwise"`',
     "networks": "Tensor networks, against opt_einsum on the same paths",
     "autograd": "Forward and backward of three operands, against PyTorch",
 }
@@ -204,7 +208,10 @@ def _scaling(run: Run) -> str:
     gains = [row.ratios()["one thread"] for row in run.rows("threads")]
     growth = [10 / row.ratios()["ten tenths"] for row in run.rows("growth")]
     rows = [
-        ("The speed of two threads over one, in compute-bound contractions", span(gains)),
+        (
+            "The speed of two threads over one, in compute-bound contractions and small slices",
+            span(gains),
+        ),
         (
             "The time of ten times the work, over contractions, a sum and a permutation",
             span(growth),

@@ -8,10 +8,22 @@ from bench.suites import (
     memory,
     native,
     networks,
+    products,
     programs,
     scaling,
 )
 
-_MODULES = (jobs, contractions, memory, scaling, networks, programs, native, footprint, limits)
+_MODULES = (
+    jobs,
+    contractions,
+    products,
+    memory,
+    scaling,
+    networks,
+    programs,
+    native,
+    footprint,
+    limits,
+)
 
 SUITES = {suite.name: suite for module in _MODULES for suite in module.SUITES}

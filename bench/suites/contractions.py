@@ -21,10 +21,10 @@ def _suite(name: str, title: str, goal: str, prepared: bool, cases: Cases | None
 
 
 SUITES = [
-    _suite("tccg_f32", "TCCG contractions in f32", "mean 1.9 (2.3 with AMX), worst 0.9", True),
-    _suite("tccg_f64", "TCCG contractions in f64", "mean 1.8, worst 0.9", True),
+    _suite("tccg_f32", "TCCG contractions in f32", "mean 2.4, worst 0.95", True),
+    _suite("tccg_f64", "TCCG contractions in f64", "total 1.65, worst 0.95", True),
     _suite("cliffs", "shapes that are slow in other libraries", "mean 2, worst 0.9", False),
-    _suite("ccsd", "the einsums of a coupled-cluster update", "mean 1.5, worst 0.9", False),
+    _suite("ccsd", "the einsums of a coupled-cluster update", "total 1.25, worst 0.95", False),
     _suite(
         "random",
         "200 seeded random contractions",

@@ -1,10 +1,9 @@
-"""The ends of the range: plain large products, tiny calls, planning, more threads and more work."""
+"""The ends of the range: tiny calls, planning, more threads and more work."""
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
-import operator
 import random
 from collections.abc import Iterator
 from functools import partial
@@ -14,9 +13,8 @@ import numpy as np
 
 from bench.case import Case, random_array
 from bench.checking import spot_check
-from bench.contenders import as_torch, einsum_race, jitted, library
+from bench.contenders import einsum_race, library
 from bench.model import OURS, Call, Contender, Job, Race, Settings, Suite
-from bench.timing import best_of
 
 _PRODUCT = "ij,jk->ik"
 
@@ -38,37 +36,6 @@ _PLANNED = {
     "chain_of_five": ("ai,ij,jk,kb,bc->ac", 48),
 }
 _NEW_EXTENTS = 32
-
-
-def _product(size: int, dtype: str, settings: Settings) -> Race:
-    if dtype == "bfloat16":
-        library("ml_dtypes", settings.threads)  # Gives NumPy the name.
-    a, b, out = (random_array((size, size), dtype, seed) for seed in range(3))
-    contenders = []
-    if settings.ours:
-        einsum = library(OURS, settings.threads).einsum
-        contenders.append(Contender(OURS, partial(einsum, _PRODUCT, a, b, out=out.copy())))
-    if settings.peers:
-        x, y, z = (as_torch(array, settings) for array in (a, b, out))
-        mm = library("torch", settings.threads).mm
-
-        # Where the CPU has no bf16 arithmetic, PyTorch's product takes minutes.
-        def slower_than(_: float) -> bool:
-            rows = 8
-            return best_of(partial(mm, x[:rows], y), 1) * size / rows > 10
-
-        probe = slower_than if dtype == "bfloat16" else None
-        contenders.append(Contender("torch", partial(mm, x, y, out=z), probe))
-        contenders.append(Contender("jax", jitted(operator.matmul, [a, b], settings)))
-        if dtype != "bfloat16":
-            contenders.append(Contender("numpy", partial(np.matmul, a, b, out=out)))
-    check = spot_check(_PRODUCT, [a, b])
-    return Race(contenders, check, flops=2 * size**3, bytes=3 * a.nbytes, dtype=dtype)
-
-
-def _products(settings: Settings) -> list[Job]:
-    cases = [(2048, "float32"), (2048, "float64"), (3072, "float32"), (3072, "bfloat16")]
-    return [Job(f"{n}_{dtype}", partial(_product, n, dtype, settings)) for n, dtype in cases]
 
 
 def _tiny(equation: str, settings: Settings) -> Race:
@@ -115,14 +82,14 @@ def _tiny_tensors(is_recorded: bool, settings: Settings) -> Race:
     return Race([contender("torch"), contender(OURS)], dtype="float32")
 
 
-def _two_threads(case: Case, settings: Settings) -> Race:
+def _two_threads(case: Case, settings: Settings, **options: Any) -> Race:
     einloom = library(OURS, settings.threads)
     operands = case.bases()
     out = np.ones(case.output_shape, case.dtype)
 
     def on(threads: int) -> Any:
         einloom.set_num_threads(threads)
-        einloom.einsum(case.equation, *operands, out=out)
+        einloom.einsum(case.equation, *operands, out=out, **options)
         einloom.set_num_threads(settings.threads)
         return out
 
@@ -137,8 +104,10 @@ def _threads(settings: Settings) -> list[Job]:
         Case.dense("batched_f32", "bij,bjk->bik", [(200, 256, 256)] * 2, "float32"),
         Case.dense("long_k_f32", "ik,jk->ij", [(192, 100_000)] * 2, "float32"),
     ]
-    possible = settings.ours and settings.threads > 1
-    return [Job(case.name, partial(_two_threads, case, settings)) for case in cases if possible]
+    jobs = [Job(case.name, partial(_two_threads, case, settings)) for case in cases]
+    ring = Case.dense("small_slices", "nab,nbc,ncd,nda->", [(20_000, 12, 12)] * 4, "float64")
+    jobs.append(Job(ring.name, partial(_two_threads, ring, settings, memory_limit=64 << 10)))
+    return jobs if settings.ours and settings.threads > 1 else []
 
 
 def _ten_times(name: str, settings: Settings) -> Race:
@@ -191,12 +160,6 @@ def _new_shapes(settings: Settings) -> list[Job]:
 
 
 SUITES = [
-    Suite(
-        "gemm",
-        "plain products against BLAS",
-        _products,
-        "0.9; with AMX, 1.5 at 3072 in f32 and 1 in bf16",
-    ),
     Suite("tiny", "repeated calls on 4x4 arrays and 3x3 tensors", _tiny_calls, f"1 for {_PRODUCT}"),
     Suite("planning", "plans and calls for shapes that no cache has seen", _new_shapes),
     Suite("threads", "two threads over one, compute-bound", _threads, "1.8"),

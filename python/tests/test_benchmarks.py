@@ -83,7 +83,7 @@ def test_the_manual_gets_its_figures_and_keeps_its_prose(results, monkeypatch):
     assert "| Random contractions (3) | 1.3x | 1.5x |" in readme
     assert "| Random contractions | 3 | 1.26 | 1.50 | 0.50 | 1 |" in page
     assert "| `map` | 5 | 1.50 |" in page
-    assert "A peer is faster in 12 of the 36 cases" in page
+    assert "A peer is faster in 15 of the 45 cases" in page
     assert set(re.findall("<!-- generated: (.*) -->", readme + page)) == set(manual._REGIONS)
     assert (results / "docs/plots/ccsd.png").read_bytes().startswith(b"\x89PNG")
 
