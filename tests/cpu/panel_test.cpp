@@ -73,7 +73,12 @@ class Panel : public testing::TestWithParam<Machine> {
     if (info.count("Strassen") == 2) seen_.emplace("two levels");
     if (info.count("teams") > 1) seen_.emplace("several teams");
     if (info.count("teams") < info.count("threads")) seen_.emplace("shared panel");
-    if (info.extents("blocks")[2] < info.extents("MxNxK")[2]) seen_.emplace("several passes");
+    if (info.has("carried passes")) {
+      if (info.count("teams") < info.count("threads")) seen_.emplace("shared carry");
+      if (info.has("Strassen")) seen_.emplace("carried recipe");
+    } else if (!info.has("Strassen") && info.extents("blocks")[2] < info.extents("MxNxK")[2]) {
+      seen_.emplace("passes over D");
+    }
   }
 };
 
@@ -94,7 +99,8 @@ TEST_P(Panel, RandomProblems) {
     ASSERT_EQ(check(problem), "");
   }
   EXPECT_THAT(seen_, testing::IsSupersetOf({"batch", "3M", "Strassen", "two levels",
-                                            "several teams", "shared panel", "several passes"}));
+                                            "several teams", "shared panel", "passes over D",
+                                            "shared carry", "carried recipe"}));
   EXPECT_EQ(seen_.contains("bf16 pairs"), has_pairs());
 }
 
@@ -124,6 +130,38 @@ TEST_P(Panel, LongSumsAreCarried) {
   EXPECT_TRUE(seen_.contains("carried passes"));
 }
 
+// Regions have pieces of different lengths, and a team may be at work in two of them at once.
+TEST_P(Panel, TasksKeepToTheirOwnPartOfTheCarry) {
+  Random random(0);
+  const auto cut = [&](std::int64_t unit) {
+    return detail::cpu::panel::Cut{random.integer(1, 900), unit, random.integer(1, 4),
+                                   random.integer(1, 6)};
+  };
+  const auto& kernels = GetParam().kernels->panel->f64;
+  for (int n = 0; n < 200; ++n) {
+    const detail::cpu::panel::Scheme scheme{.kernels = &kernels,
+                                            .rows = cut(kernels.tile_rows),
+                                            .columns = cut(kernels.tile_columns),
+                                            .carried_passes = 2};
+    const auto most_tiles = [](const detail::cpu::panel::Cut& of, std::int64_t index) {
+      std::int64_t most = 0;
+      for (std::int64_t hand = 0; hand < of.hands; ++hand)
+        most = std::max(most, detail::ceil_div(of.piece(hand, index).size(), of.unit));
+      return most;
+    };
+    std::int64_t end = 0;
+    for (std::int64_t block = 0; block < scheme.rows.per_hand; ++block) {
+      for (std::int64_t chunk = 0; chunk < scheme.columns.per_hand; ++chunk) {
+        ASSERT_GE(scheme.carry_offset(block, chunk), end);
+        end = scheme.carry_offset(block, chunk) + most_tiles(scheme.rows, block) *
+                                                      most_tiles(scheme.columns, chunk) *
+                                                      scheme.tile_bytes();
+      }
+    }
+    ASSERT_LE(end, scheme.carry_bytes());
+  }
+}
+
 TEST_P(Panel, TrianglesAreExactlySymmetric) {
   for (int seed = 0; seed < share_of(240); ++seed) {
     const Variety variety{.work = 4000,
@@ -132,8 +170,8 @@ TEST_P(Panel, TrianglesAreExactlySymmetric) {
                           .odd_layouts = seed % 2 == 0};
     ASSERT_EQ(check(random_square(seed, variety)), "");
   }
-  EXPECT_THAT(seen_, testing::IsSupersetOf(
-                         {"triangle", "batch", "several teams", "shared panel", "several passes"}));
+  EXPECT_THAT(seen_, testing::IsSupersetOf({"triangle", "batch", "several teams", "shared panel",
+                                            "passes over D", "shared carry"}));
 }
 
 TEST_P(Panel, WhatIsNoTriangleIsMirrored) {

@@ -43,7 +43,7 @@ struct Multiplier {
   EINLOOM_HOT static void finish(const Block& block, Window at, char* carry, Sums<T>& sums) {
     if constexpr (F == Form::complex) join_parts<T>(sums);
     if (block.adds_carry) add_sums<T, Tile::columns>(sums, carry);
-    if (block.destinations.count == 0) return void(__builtin_memcpy(carry, sums, carry_bytes));
+    if (block.destinations.count == 0) return store_sums<T, Tile::columns>(carry, sums);
     if constexpr (F != Form::parts) {
       if (block.triangle != nullptr)
         return Writer::write(block.destinations.entries[0], *block.triangle, at, sums);

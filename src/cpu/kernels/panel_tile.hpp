@@ -119,4 +119,12 @@ EINLOOM_HOT void add_sums(Sums<T>& sums, const void* more) {
   }
 }
 
+/// By vectors, since `memcpy` becomes a string instruction that is slow to start.
+template <class T, int Columns>
+EINLOOM_HOT void store_sums(char* to, const Sums<T>& sums) {
+  EINLOOM_UNROLL
+  for (int n = 0; n < Columns * tile_vectors; ++n)
+    store(to + n * vector_bytes, sums[n / tile_vectors][n % tile_vectors]);
+}
+
 }  // namespace einloom::detail::cpu::EINLOOM_TABLE::panel

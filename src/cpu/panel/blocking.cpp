@@ -1,6 +1,7 @@
 // A block of left takes half of L2, and a team's panels half of its L3. Within that, what is left
 // to choose is who shares a panel, and how out is cut between teams: a cut across the rows packs
-// right once more, and one across the columns left.
+// right once more, and one across the columns left. Carrying all passes in a buffer spares passes
+// over out, but that buffer must fit too, which takes more such cuts.
 
 #include "cpu/panel/blocking.hpp"
 
@@ -44,10 +45,13 @@ class Blocker {
       outline_.lookahead =
           static_cast<std::int64_t>(tuning_.lookahead_blocks * block_room_ / upcoming_bytes);
     const std::int64_t passes = outline_.passes();
-    const bool out_rounds = matrices.element_bytes[D] < kernels.element_bytes;
-    outline_.carried_passes = out_rounds                 ? passes
-                              : passes > long_sum_passes ? at_least_one(std::sqrt(passes))
-                                                         : 1;
+    if (passes == 1 || matrices.element_bytes[D] < kernels.element_bytes) {
+      carries_ = {passes};
+    } else if (passes > long_sum_passes) {
+      carries_ = {at_least_one(std::sqrt(passes))};
+    } else {
+      carries_ = {1, passes};
+    }
   }
 
   void add_schemes(std::vector<Scheme>& schemes, int teams) const {
@@ -58,9 +62,13 @@ class Blocker {
                             : teams / static_cast<int>(std::gcd(entries, teams));
     for (int row_hands = 1; row_hands <= sharing; ++row_hands) {
       if (sharing % row_hands != 0) continue;
-      Scheme scheme = outline_;
-      scheme.teams = teams;
-      if (cut_regions(scheme, row_hands, sharing / row_hands)) schemes.push_back(cut_tasks(scheme));
+      for (const std::int64_t carried_passes : carries_) {
+        Scheme scheme = outline_;
+        scheme.teams = teams;
+        scheme.carried_passes = carried_passes;
+        if (cut_regions(scheme, row_hands, sharing / row_hands))
+          schemes.push_back(cut_tasks(scheme));
+      }
     }
   }
 
@@ -117,6 +125,7 @@ class Blocker {
   double fill_;
   Scheme outline_;
   double block_room_;
+  std::vector<std::int64_t> carries_;  // the values of `carried_passes` to price
 };
 
 }  // namespace

@@ -52,7 +52,8 @@ class Counter {
                            columns.units() * columns.unit;
     const double words = 1.0 * scheme_.depth.extent / scheme_.steps_per_word;
     add(event::issue, vectors * words * kernels_.words / machine_.tuning->multiplies_per_cycle);
-    add(event::panel_tile, products_ * share * rows.units() * columns.units() * scheme_.passes());
+    const double tiles = products_ * share * rows.units() * columns.units();
+    add(event::panel_tile, tiles * scheme_.passes());
     // Each block of left reads the whole panel.
     if (scheme_.panel_bytes() + scheme_.block_bytes() > 1.0 * machine_.l2.bytes ||
         scheme_.team_size() > 1)
@@ -68,8 +69,14 @@ class Counter {
     add(event::result, writes + vectors * (scheme_.passes() - flushes));
     add(event::further_term, further_share() * writes);
     add(event::masked_result, broken * (1 + (kernels_.vector_rows - 1.0) / run));
+    // The carry is written in all passes but a flush, and read in the next.
+    if (scheme_.carry_bytes() > 1.0 * machine_.l2.bytes)
+      add(event::panel_line,
+          tiles * (scheme_.passes() - flushes) * scheme_.tile_bytes() / line_bytes);
     if (matrices_.bytes(D) > machine_.l2.bytes) {
       add(event::panel_line, writes * machine_.vector_bytes / line_bytes);
+      const double pieces = scheme_.recipe.terms() * (columns.unit + (is_triangle ? rows.unit : 0));
+      add(event::reread_column, tiles * pieces * (flushes - 1));
       if (run < rows.unit) add(event::scattered_write, writes * kernels_.vector_rows / run);
     }
   }

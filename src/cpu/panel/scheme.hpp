@@ -55,8 +55,8 @@ struct Scheme {
   int steps_per_word = 1;    ///< two for bf16
   /// Into how many tasks a block's chunks are shared, where blocks are too few for a team.
   std::int64_t sharers = 1;
-  /// So many passes are added up in a buffer before they are added to out: all of them if out
-  /// would round each, and some of a long sum.
+  /// So many passes are added up in a dense buffer, the *carry*, before they are added to out: all
+  /// of them if that is cheaper or out would round each, and some of a long sum.
   std::int64_t carried_passes = 1;
   int threads = 1, teams = 1;
   /// How many addresses a thread may list, of what is packed next. None if the inputs are in cache.
@@ -84,6 +84,14 @@ struct Scheme {
   std::int64_t tile_bytes() const { return rows.unit * columns.unit * kernels->element_bytes; }
   std::int64_t carry_bytes() const {
     return carried_passes == 1 ? 0 : rows.units_in_hand() * columns.units_in_hand() * tile_bytes();
+  }
+  /// Where a block keeps its sums for a chunk. The place is the same in every region, because a
+  /// task may start on the next region while its neighbours are still in this one.
+  std::int64_t carry_offset(std::int64_t block, std::int64_t chunk) const {
+    const std::int64_t above = rows.units_before(0, block);
+    const std::int64_t height = rows.units_before(0, block + 1) - above;
+    return (above * columns.units_in_hand() + height * columns.units_before(0, chunk)) *
+           tile_bytes();
   }
 };
 

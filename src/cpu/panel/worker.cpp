@@ -100,12 +100,9 @@ void Worker::multiply(const Task& task, const Team& team, char* panel, char* car
   }
 
   team.await_operands(task, interrupt_);
-  carry += rows.units_before(task.row_hand, index) * columns.units_in_hand() *
-           scheme_.tile_bytes() * (scheme_.carried_passes > 1);
   for (std::int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
     const Range own_columns = columns.piece(task.column_hand, chunk);
     if (own_rows.size() == 0 || own_columns.size() == 0) break;
-    const std::int64_t before = columns.units_before(task.column_hand, chunk);
     for (int i = 0; i < block.destinations.count; ++i) {
       destinations[i].columns = list_out(
           matrices_.n, in_part(own_columns, terms.list[i].column, columns, matrices_.n), 2 * i + 1);
@@ -115,9 +112,8 @@ void Worker::multiply(const Task& task, const Team& team, char* panel, char* car
       triangle.mirror.rows = list_out(matrices_.m, own_columns, 3);
     }
     block.columns = own_columns.size();
-    block.right.data = panel + before * block.right.pitch;
-    if (scheme_.carried_passes > 1)
-      block.carry = carry + before * ceil_div(block.rows, rows.unit) * scheme_.tile_bytes();
+    block.right.data = panel + columns.units_before(task.column_hand, chunk) * block.right.pitch;
+    if (scheme_.carried_passes > 1) block.carry = carry + scheme_.carry_offset(index, chunk);
     block.upcoming = lookahead.share(chunks.size(), chunk - chunks.begin);
     kernels_.multiply(block);
   }

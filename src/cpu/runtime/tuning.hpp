@@ -70,6 +70,7 @@
   /* The panel engine, which also counts some of the above. */                                     \
   X(panel_tile, 80)                                                                                \
   X(panel_line, 0.733)         /* of a panel or of D, which is prefetched from beyond L2 */        \
+  X(reread_column, 25)         /* of a micro-tile, from a D beyond L2, in a later pass */          \
   X(packed_l3_line, 1.83)      /* a line is packed from L3, or from memory */                      \
   X(packed_memory_line, 5.82)                                                                      \
   X(shared_line, 12)           /* of a panel, which one core writes and others read */             \
@@ -202,7 +203,7 @@ struct Tuning {
 
   struct Panel {
     /// How many ways to form teams autotuning tries, for each recipe and each choice of left.
-    std::size_t tuned_contenders = 2;
+    std::size_t tuned_contenders = 3;
     /// With a shorter M, N or K, or fewer multiply-adds in a matrix product, packing both inputs
     /// is never repaid.
     double least_extent = 32, least_multiply_adds = 500e3;
