@@ -17,7 +17,7 @@ namespace einloom::detail {
 /// When a contraction may be run on transposed copies of its operands, if nobody asked for that.
 struct TransposePolicy {
   /// What `Workspace::recommended` allows for the copies.
-  std::size_t recommended_bytes;
+  std::size_t (*recommended_bytes)(Device device);
   /// On a quicker contraction, planning the alternatives costs more than they could save.
   double least_seconds;
 };
@@ -28,7 +28,17 @@ struct Backend {
   TransposePolicy transposes;
   Rates rates;
   bool uses_symmetry = false;  ///< whether `plan` may be given the Problems of problem/twins.hpp
+  /// Whether products of half types are so much the fastest that operands and temporaries are kept
+  /// in those types, or cut into pieces of them, wherever the precision allows.
+  bool favours_halves = false;
+  /// May be null. Readies a launch that a plan keeps, so that its first run is like any other. What
+  /// that takes is too dear to do for every offer.
+  void (*prepare)(const Launch& launch, Device device) = nullptr;
 };
+
+/// The precision for the steps of work whose inputs and result all fit in `dtype`. A half-precision
+/// result cannot show the last bits of the f32 temporaries on the way to it.
+Precision precision_of_steps(const Backend& backend, DType dtype, Precision asked);
 
 /// Null for a type that has none. It is defined in registry.cpp, the one file that names the back
 /// ends, so a program that links a definition of its own has back ends of its own.

@@ -34,8 +34,10 @@ class Runtime {
 
   /// Never throws for want of a driver or a device.
   virtual Availability availability() const = 0;
-  /// Empty if the planner has all the vendor's libraries that it can use.
+  /// Empty if the planner has all the vendor's libraries that it can use. This loads none.
   virtual std::string why_no_blas() const { return {}; }
+  /// Adds a directory whose copies of those libraries come before the system's.
+  virtual void look_for_blas_in(std::string_view /*directory*/) const {}
   /// Such as "NVIDIA H100 80GB HBM3".
   virtual std::string device_name(int index) const = 0;
   /// All of the device's memory, in use or not.

@@ -12,7 +12,8 @@ namespace einloom::detail::cpu {
 constinit const Backend backend{
     .runtime = host_runtime,
     .plan = plan,
-    .transposes = {.recommended_bytes = 32 << 20, .least_seconds = HUGE_VAL},
+    .transposes = {.recommended_bytes = [](Device) { return std::size_t{32} << 20; },
+                   .least_seconds = HUGE_VAL},
     .rates = {.multiply_adds_per_second = 2e10, .traffic_weight = 8},
     .uses_symmetry = true};
 

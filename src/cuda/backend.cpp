@@ -5,6 +5,10 @@
 
 namespace einloom::detail::cuda {
 
-constinit const Backend backend{runtime, plan, transposes, rates};
+constinit const Backend backend{.runtime = runtime,
+                                .plan = plan,
+                                .transposes = transposes,
+                                .rates = rates,
+                                .favours_halves = true};
 
 }  // namespace einloom::detail::cuda

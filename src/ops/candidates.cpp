@@ -32,7 +32,7 @@ class Finder {
       if (may_transpose && is_worth_looking_further()) {
         const std::size_t room = settings_.workspace == Workspace::max
                                      ? SIZE_MAX
-                                     : backend_.transposes.recommended_bytes;
+                                     : backend_.transposes.recommended_bytes(settings_.device);
         add_tgett(std::min(room, settings_.workspace_limit));
         add_ttgt(std::min(room, settings_.workspace_limit));
       }
@@ -58,7 +58,7 @@ class Finder {
   }
 
   void add_ttgt(std::size_t room) {
-    const Roles transposed = fewest_transposes(problem_);
+    const Roles transposed = fewest_transposes(problem_, backend_.favours_halves);
     // With less to transpose, it is one of the other two algorithms, which have been tried.
     const bool is_tried =
         !found_.empty() && (transposed == 0 || transposed == bit(A) || transposed == bit(B));
@@ -70,7 +70,8 @@ class Finder {
   }
 
   void add_transposed(Roles transposed, Algorithm algorithm, std::size_t room) {
-    const Program program = lower(problem_, {.transposed = transposed});
+    const Program program = 
+        lower(problem_, {.transposed = transposed, .keeps_halves = backend_.favours_halves});
     if (program.scratch_bytes <= room) add(program, algorithm);
   }
 

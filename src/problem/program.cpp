@@ -156,28 +156,44 @@ std::vector<std::int64_t> matrix_order(const Problem& problem, Role role, Roles 
 }
 
 // The type in which a transposed factor is kept: its own, unless that would round what its operator
-// gives, or leave two real or two complex factors that BLAS cannot pair.
-DType transposed_dtype(const Problem& problem, Role role) {
+// gives, or leave two real or two complex factors that BLAS cannot pair. Where bits may be
+// dropped, a half type pairs with any.
+DType transposed_dtype(const Problem& problem, Role role, bool keeps_halves) {
   const auto is_exact = [&problem](Role factor) {
     return problem.unary[factor] == Op::identity || problem.unary[factor] == Op::conj;
   };
   const bool alike = problem.dtype[A] == problem.dtype[B] && is_exact(A) && is_exact(B);
   const bool real_by_complex = is_complex(problem.compute) && !is_complex(problem.dtype[role]);
-  return alike || (real_by_complex && is_exact(role)) ? problem.dtype[role] : problem.compute;
+  const bool drops_bits =
+      problem.precision == Precision::high || problem.precision == Precision::low;
+  const bool stays_half = keeps_halves && drops_bits && is_small_float(problem.dtype[role]);
+  return alike || ((real_by_complex || stays_half) && is_exact(role)) ? problem.dtype[role]
+                                                                      : problem.compute;
 }
 
-// The buffer's strides are in the same order as the modes' numbers in `order`.
+void drop_c(Problem& problem) {
+  for (Mode& mode : problem.modes) mode.stride[C] = 0;
+  problem.dtype[C] = problem.dtype[D];
+  problem.unary[C] = Op::identity;
+  problem.merge.reset();
+}
+
+// Sends a product to a dense buffer, whose strides are in the order of the modes' numbers.
+void redirect(Program& program, Step& product, std::span<const std::int64_t> order) {
+  Problem& problem = product.problem;
+  for (std::size_t i = 0; i < order.size(); ++i)
+    problem.modes[i].stride[D] = problem.modes[i].in(D) ? order[i] : 0;
+  product.place[D] = allocate(program, make_dense(problem, D), problem.dtype[D]);
+}
+
+// The buffer holds the sums, and the last step takes the scalars and C.
 void append_through_buffer(Program& program, Step product, std::span<const std::int64_t> order) {
   const Step callers = product;
   Problem& problem = product.problem;
-  for (std::size_t i = 0; i < order.size(); ++i) {
-    problem.modes[i].stride[C] = 0;
-    problem.modes[i].stride[D] = problem.modes[i].in(D) ? order[i] : 0;
-  }
-  problem.dtype[C] = problem.dtype[D] = problem.compute;
-  problem.unary[C] = Op::identity;
-  problem.merge.reset();
-  product.place[C] = product.place[D] = allocate(program, make_dense(problem, D), problem.compute);
+  problem.dtype[D] = problem.compute;
+  drop_c(problem);
+  redirect(program, product, order);
+  product.place[C] = product.place[D];
   product.scaling = Scaling::none;
 
   Step last = final_step(callers, problem.compute, product.place[D], &problem);
@@ -185,13 +201,29 @@ void append_through_buffer(Program& program, Step product, std::span<const std::
   add_step(program, std::move(last));
 }
 
-void append_transposed(Program& program, Step product, Roles transposed) {
+// The product takes the scalars and C, so the buffer holds the result, which is rounded once.
+void append_then_copy(Program& program, Step product, std::span<const std::int64_t> order) {
+  const Step callers = product;
+  redirect(program, product, order);
+  Step copy{copy_of_output(product.problem, callers.problem), callers.place, Scaling::none};
+  copy.place[A] = product.place[D];
+  add_step(program, std::move(product));
+  add_step(program, std::move(copy));
+}
+
+bool is_all_of_one_half_type(const Problem& problem) {
+  return is_small_float(problem.dtype[D]) && problem.unary[C] == Op::identity &&
+         std::ranges::count(problem.dtype, problem.dtype[D]) == 4;
+}
+
+void append_transposed(Program& program, Step product, Lowering lowering) {
+  const Roles transposed = lowering.transposed;
   const Problem given = product.problem;
   for (const Role role : {A, B}) {
     if ((transposed & bit(role)) == 0) continue;
     const std::vector<std::int64_t> order = matrix_order(given, role, transposed);
     Step copy = unary_step(given.dtype[role], given.unary[role], given.compute,
-                           transposed_dtype(given, role));
+                           transposed_dtype(given, role, lowering.keeps_halves));
     for (std::size_t i = 0; i < order.size(); ++i) {
       const Mode& mode = given.modes[i];
       if (!mode.in(role)) continue;
@@ -202,6 +234,8 @@ void append_transposed(Program& program, Step product, Roles transposed) {
   }
   if ((transposed & bit(D)) == 0) {
     add_step(program, std::move(product));
+  } else if (lowering.keeps_halves && is_all_of_one_half_type(product.problem)) {
+    append_then_copy(program, std::move(product), matrix_order(given, D, transposed));
   } else {
     append_through_buffer(program, std::move(product), matrix_order(given, D, transposed));
   }
@@ -229,7 +263,7 @@ Program lower(const Problem& problem, Lowering lowering) {
   }
   canonicalize(step);
   if (step.problem.kind() == Problem::Kind::contraction && lowering.transposed != 0) {
-    append_transposed(program, std::move(step), lowering.transposed);
+    append_transposed(program, std::move(step), lowering);
   } else {
     program.steps.push_back(std::move(step));
   }
@@ -246,6 +280,12 @@ Program lower_through_buffer(const Problem& contraction, std::span<const int> or
   Program program;
   append_through_buffer(program, {contraction}, position);
   return program;
+}
+
+Problem without_c(Problem contraction) {
+  drop_c(contraction);
+  static_cast<void>(canonicalize(contraction));  // it only fuses: C has no say in directions
+  return contraction;
 }
 
 bool is_matrix_product(const Problem& problem) {
@@ -267,15 +307,18 @@ bool is_matrix_product(const Problem& problem) {
   });
 }
 
-Roles fewest_transposes(const Problem& problem) {
+Roles fewest_transposes(const Problem& problem, bool keeps_halves) {
   constexpr std::array<Roles, 7> choices = {
       0, bit(A), bit(B), bit(D), bit(A) | bit(B), bit(A) | bit(D), bit(B) | bit(D)};
   Roles best = matrices;
   std::size_t best_bytes = SIZE_MAX;
   for (const Roles transposed : choices) {
-    const Program program = lower(problem, {.transposed = transposed});
+    const Program program = lower(problem, {.transposed = transposed, .keeps_halves = keeps_halves});
     const bool suffices = std::ranges::all_of(program.steps, [](const Step& step) {
-      return step.problem.kind() != Problem::Kind::contraction || is_matrix_product(step.problem);
+      if (step.problem.kind() != Problem::Kind::contraction) return true;
+      // On its way to a buffer, C is copied in any case.
+      const bool is_buffered = step.place[D].buffer == Place::scratch;
+      return is_matrix_product(is_buffered ? without_c(step.problem) : step.problem);
     });
     if (suffices && transposed == 0) return 0;
     if (suffices && program.scratch_bytes < best_bytes) {

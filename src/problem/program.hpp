@@ -25,7 +25,7 @@ struct Step {
   Scaling scaling = Scaling::callers;
 };
 
-/// Only the last step writes the caller's D or reads its C.
+/// Only the last step writes the caller's D.
 struct Program {
   std::vector<Step> steps;  ///< each canonical; none if D is empty
   std::size_t scratch_bytes = 0;
@@ -38,6 +38,8 @@ struct Lowering {
   bool sum_first = true;
   /// Which of A, B and D go through a temporary that is laid out as a batch of matrices.
   Roles transposed = 0;
+  /// Whether such a temporary has its operand's half type, wherever that changes no value.
+  bool keeps_halves = false;
 };
 
 /// A fold of max or min over an empty mode has no value, and must not come here.
@@ -50,11 +52,15 @@ Program lower_without_product(const Problem& problem);
 /// lists D's modes, from the buffer's innermost outwards.
 Program lower_through_buffer(const Problem& contraction, std::span<const int> order);
 
+/// A canonical contraction as BLAS sees it, which adds to its output in place: with no C, and with
+/// the modes fused that only C kept apart.
+Problem without_c(Problem contraction);
+
 /// Whether a canonical contraction is one batch of matrix products, as BLAS takes them.
 bool is_matrix_product(const Problem& problem);
 
 /// The cheapest choice of `Lowering::transposed` that leaves a matrix product.
-Roles fewest_transposes(const Problem& problem);
+Roles fewest_transposes(const Problem& problem, bool keeps_halves = false);
 
 /// Gives `role` the strides of a dense array whose modes are in the order of its present ones.
 /// Returns the number of elements.

@@ -113,6 +113,26 @@ TEST(Lowering, KeepsTheMeaningWithAnyTransposesAndWithoutSummingFirst) {
   }
 }
 
+TEST(Lowering, RoundsOnceWhenTemporariesKeepTheirHalfTypes) {
+  for (std::uint64_t seed = 0; seed < 1000; ++seed) {
+    Case problem = random_case(
+        Family::contraction, seed,
+        {.work = 400, .dtypes = {DType::f16, DType::bf16}, .mixed_types = seed % 3 == 0});
+    if (seed % 5 == 0) problem.precision = Precision::high;
+    const Lowering lowering{.transposed = static_cast<Roles>(seed % 16 & ~bit(C)),
+                            .keeps_halves = true};
+    ASSERT_EQ(check_planner(interpret, problem, {}, lowering), "");
+  }
+}
+
+TEST(Lowering, HoldsATransposedHalfOutputInHalfTheRoom) {
+  const Problem problem = problem_of(dense_case(
+      Family::contraction, "abk,ck->acb", {{'a', 8}, {'b', 8}, {'c', 8}, {'k', 64}}, DType::bf16));
+  EXPECT_EQ(fewest_transposes(problem, true), bit(D));
+  EXPECT_EQ(lower(problem, {.transposed = bit(D)}).scratch_bytes, 2048U);
+  EXPECT_EQ(lower(problem, {.transposed = bit(D), .keeps_halves = true}).scratch_bytes, 1024U);
+}
+
 TEST(Lowering, KeepsTheMeaningInPartsThatPassThroughABuffer) {
   Random random(3);
   std::size_t most_shapes = 0;

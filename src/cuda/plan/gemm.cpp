@@ -14,6 +14,7 @@
 #include "cuda/runtime/runtime.hpp"
 #include "problem/canonical.hpp"
 #include "problem/dimension.hpp"
+#include "problem/program.hpp"
 
 namespace einloom::detail::cuda {
 namespace {
@@ -230,7 +231,7 @@ bool cublas_takes(const Problem& problem) {
 void offer_cublas(const Problem& problem, const Target& target, const Chip& chip,
                   Launches& offers) {
   assert(cublas_takes(problem));
-  const std::vector<Match> found = matches(problem);
+  const std::vector<Match> found = matches(without_c(problem));
   if (found.empty()) return;
 
   const std::int64_t depth = found[0].depth.extent;

@@ -76,5 +76,5 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) 
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
   std::snprintf(prop->name, sizeof prop->name, "Emulated GPU %d", device);
-  return give(&prop->totalGlobalMem, memory_bytes);
+  return give(&prop->totalGlobalMem, device == 0 ? std::size_t{80} << 30 : memory_bytes);
 }

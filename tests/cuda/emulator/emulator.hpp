@@ -15,6 +15,7 @@
 
 namespace einloom::emulator {
 
+/// The most that can be allocated at once, whatever a device says that it has.
 inline constexpr std::size_t memory_bytes = std::size_t{1} << 30;
 
 /// How often a function of either library has been called.
