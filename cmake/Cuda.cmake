@@ -11,11 +11,20 @@ endif()
 option(EINLOOM_CUDA "Build the CUDA back end" ${einloom_nvcc_found})
 
 if(EINLOOM_CUDA)
-  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    # Machine code for Ampere and Hopper, and Hopper's PTX for the chips after it.
-    set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "GPU architectures to build for")
+  set(einloom_chooses_architectures ON)
+  if(DEFINED CMAKE_CUDA_ARCHITECTURES OR DEFINED ENV{CUDAARCHS})
+    set(einloom_chooses_architectures OFF)
   endif()
   enable_language(CUDA)
+  if(einloom_chooses_architectures)
+    # Machine code for each family that nvcc knows, since a driver that is older than nvcc refuses
+    # its PTX. Hopper's PTX is for any other chip.
+    set(architectures 80-real 90)
+    if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+      list(APPEND architectures 100-real 120-real)
+    endif()
+    set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "GPU architectures to build for" FORCE)
+  endif()
   if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)  # CMake learned of nvcc's C++20 in 3.25.2
     set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
     set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
