@@ -59,7 +59,11 @@ class Runtime {
   /// Waits for the launches, copies and fills that have been given this stream.
   virtual void synchronize(int index, void* stream) const = 0;
   /// Whether those go into a graph instead of running.
-  virtual bool is_capturing(void* /*stream*/) const { return false; }
+  virtual bool is_capturing(int /*index*/, void* /*stream*/) const { return false; }
+  /// For making a new tensor ready: a stream that waits for no other, if the device has them.
+  virtual void* stream_for_allocating(int /*index*/) const { return nullptr; }
+  /// The default stream, or one that follows its work while a capture forbids using it.
+  virtual void* stream_for_freeing(int /*index*/) const { return nullptr; }
 
  protected:
   /// A runtime is a constant, so it works before `main` and during exit.

@@ -4,6 +4,7 @@
 
 #include "backend/backend.hpp"
 #include "core/message.hpp"
+#include "memory/cache.hpp"
 #include "memory/pool.hpp"
 
 namespace einloom::detail {
@@ -19,6 +20,12 @@ void* ask(MemoryResource& memory, std::size_t bytes, const Stream& stream) {
          " bytes");
   }
   return data;
+}
+
+/// What stands for the default stream when a block's life ends, which may be during any capture.
+Stream stream_for_freeing(Device device) {
+  if (device.is_cpu()) return {};
+  return borrow_stream(device, runtime_of(device).stream_for_freeing(device.index));
 }
 
 void send_home(MemoryBlock* block) noexcept {
@@ -43,6 +50,7 @@ MemoryBlock* allocate_block(MemoryResource& memory, std::size_t bytes, const Str
   } catch (const std::bad_alloc&) {
     release_finished_work();
     Pool::clear_all();
+    if (!block->device.is_cpu()) release_idle_in_resources();
     block->data = ask(memory, bytes, resolved);
   }
   return block.release();
@@ -62,7 +70,7 @@ void free_block(MemoryBlock* block) noexcept {
   if (block->capacity == 0) return;
   try {
     // The renting stream may be gone by now, so the default one takes its place.
-    const Stream stream = resolve({}, block->device);
+    const Stream stream = stream_for_freeing(block->device);
     if (block->last_use != nullptr) await_last_use(*block, stream);
     block->resource->deallocate(block->data, block->capacity, stream);
   } catch (...) {  // NOLINT(bugprone-empty-catch)
@@ -74,7 +82,7 @@ void dispose(Storage* storage) noexcept {
   auto* block = static_cast<MemoryBlock*>(storage);
   if (!block->follows_stream) return send_home(block);
   const Stream stream = std::move(block->stream);
-  if (block->is_in_graph) {
+  if (block->is_freed_on_stream) {
     const std::unique_ptr<MemoryBlock> owner(block);
     return block->resource->deallocate(block->data, block->capacity, stream);
   }
@@ -85,7 +93,12 @@ void dispose(Storage* storage) noexcept {
     return after_queued(stream, *block);
   }
   try {
-    block->last_use = std::make_unique<Event>(resolve(stream, block->device).record());
+    if (stream.native_handle() == nullptr) {
+      const Device device = stream.is_default() ? block->device : stream.device();
+      block->last_use = std::make_unique<Event>(stream_for_freeing(device).record());
+    } else if (!is_capturing(stream)) {  // whose event would be a place in the graph
+      block->last_use = std::make_unique<Event>(stream.record());
+    }
   } catch (...) {
     return;  // with no way to tell when the GPU is done with it, it must not be used again
   }

@@ -30,8 +30,8 @@ struct MemoryBlock : Storage, Deferred {
   /// The stream that rented it, if its return has to follow that stream's work.
   Stream stream;
   bool follows_stream = false;
-  /// Whether it was allocated by a graph that `stream` is capturing, which then frees it too.
-  bool is_in_graph = false;
+  /// Whether it goes straight back to its resource, in the order of `stream`.
+  bool is_freed_on_stream = false;
   /// Set while an idle block may still be in use by work on a GPU.
   std::unique_ptr<Event> last_use;
 
@@ -41,8 +41,8 @@ struct MemoryBlock : Storage, Deferred {
   Links in_class;
 };
 
-/// Asks `memory` for `bytes`. If it has none, every pool frees its idle blocks and it is asked
-/// again.
+/// Asks `memory` for `bytes`. If it has none, every pool and resource frees its idle blocks
+/// and it is asked again.
 MemoryBlock* allocate_block(MemoryResource& memory, std::size_t bytes, const Stream& stream);
 
 /// Holds `stream` back, or for memory that the host can touch the caller, until the GPU work of

@@ -4,11 +4,13 @@
 
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "backend/backend.hpp"
 #include "core/lazy.hpp"
 #include "memory/host_memory.hpp"
 #include "memory/pool.hpp"
+#include "memory/stream_state.hpp"
 
 namespace einloom {
 namespace detail {
@@ -22,6 +24,7 @@ Pool& host_pool() {
 struct GpuPools {
   std::mutex mutex;
   std::map<const MemoryResource*, std::shared_ptr<Pool>> by_resource;
+  std::vector<CachingResource*> caching_resources;
 };
 
 constinit LazyStatic<GpuPools> the_gpu_pools;
@@ -33,6 +36,13 @@ GpuPools& gpu_pools() { return the_gpu_pools.get(); }
 
 Pool& pool_on(Device device) {
   return device.is_cpu() ? host_pool() : default_pool(memory_on(device));
+}
+
+/// Where a GPU's stream takes its temporaries from, if not from the pool.
+MemoryResource* unpooled_memory(Device device, const Stream& stream) {
+  if (MemoryResource* allocator = StreamAccess::state(stream).allocator) return allocator;
+  // A graph runs long after the rental has ended, when a pool's block would be someone else's.
+  return is_capturing(stream) ? &memory_on(device) : nullptr;
 }
 
 }  // namespace
@@ -50,27 +60,42 @@ Pool& default_pool(MemoryResource& built_in) {
 }
 
 StoragePtr rent_bytes(Device device, std::size_t bytes, const Stream& stream) {
-  // A graph runs long after the rental has ended, when a pool's block would be someone else's.
-  if (!device.is_cpu() && bytes != 0 && runtime_of(device).is_capturing(stream.native_handle())) {
-    MemoryBlock* block = allocate_block(memory_on(device), bytes, stream);
-    block->stream = stream;
-    block->follows_stream = block->is_in_graph = true;
-    return StoragePtr(block);
-  }
-  return pool_on(device).rent(bytes, Contents::uninitialized, stream, !device.is_cpu());
+  MemoryResource* memory =
+      device.is_cpu() || bytes == 0 ? nullptr : unpooled_memory(device, stream);
+  if (memory == nullptr)
+    return pool_on(device).rent(bytes, Contents::uninitialized, stream, !device.is_cpu());
+  MemoryBlock* block = allocate_block(*memory, bytes, stream);
+  block->stream = stream;
+  block->follows_stream = block->is_freed_on_stream = true;
+  return StoragePtr(block);
 }
 
 PoolStats cache_stats(Device device) { return pool_on(device).stats(); }
+
+void CachingResource::enrol() {
+  const std::lock_guard lock(gpu_pools().mutex);
+  gpu_pools().caching_resources.push_back(this);
+}
+
+void release_idle_in_resources() {
+  std::unique_lock lock(gpu_pools().mutex);
+  const std::vector<CachingResource*> resources = gpu_pools().caching_resources;
+  lock.unlock();
+  for (CachingResource* resource : resources) resource->release_idle();
+}
 
 }  // namespace detail
 
 void empty_cache() {
   detail::release_finished_work();
   detail::host_pool().trim(0);
-  const std::lock_guard lock(detail::gpu_pools().mutex);
-  for (const auto& [resource, pool] : detail::gpu_pools().by_resource) {
+  std::unique_lock lock(detail::gpu_pools().mutex);
+  const auto pools = detail::gpu_pools().by_resource;
+  lock.unlock();
+  for (const auto& [resource, pool] : pools) {
     if (pool != nullptr) pool->trim(0);
   }
+  detail::release_idle_in_resources();
 }
 
 }  // namespace einloom

@@ -1,5 +1,7 @@
 #include <einloom/stream.hpp>
 
+#include <cstdint>
+
 #include "backend/backend.hpp"
 #include "core/message.hpp"
 #include "memory/stream_state.hpp"
@@ -20,6 +22,12 @@ Stream::Stream(Device device)
 Stream Stream::default_for(Device device) { return detail::borrow_stream(device, nullptr); }
 
 Stream Stream::from_cuda(void* native, int device_index) {
+  constexpr std::uintptr_t per_thread = 2;
+  if (reinterpret_cast<std::uintptr_t>(native) == per_thread) {
+    detail::fail(
+        "stream: cudaStreamPerThread cannot be borrowed, since it would be another "
+        "stream on each thread that uses it");
+  }
   return detail::borrow_stream(Device::cuda(device_index), native);
 }
 
@@ -42,8 +50,16 @@ namespace detail {
 void throw_work_cancelled() { throw Cancelled("stream: the work was cancelled before it began"); }
 void throw_wait_cancelled() { throw Cancelled("wait: stopped while the work was still under way"); }
 
-Stream borrow_stream(Device device, void* native) {
-  return StreamAccess::stream(require_device("stream", device).borrow_stream(device.index, native));
+Stream borrow_stream(Device device, void* native, MemoryResource* allocator) {
+  auto state = require_device("stream", device).borrow_stream(device.index, native);
+  if (!device.is_cpu()) state->allocator = allocator;
+  return StreamAccess::stream(std::move(state));
+}
+
+bool is_capturing(const Stream& stream) {
+  void* native = stream.native_handle();
+  return native != nullptr &&
+         runtime_of(stream.device()).is_capturing(stream.device().index, native);
 }
 
 void require_stream_of(std::string_view operation, const Stream& stream, Device device) {

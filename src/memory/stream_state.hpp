@@ -41,6 +41,8 @@ class StreamState {
 
   const Device device;
   void* const native_handle;
+  /// As given to `borrow_stream`.
+  MemoryResource* allocator = nullptr;
 };
 
 const std::shared_ptr<StreamState>& default_cpu_stream();

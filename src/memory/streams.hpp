@@ -6,12 +6,18 @@
 #include <stop_token>
 #include <string_view>
 
+#include <einloom/memory_resource.hpp>
 #include <einloom/stream.hpp>
 
 namespace einloom::detail {
 
-/// A stream that is not ours, by its native handle. Null is the device's default stream.
-Stream borrow_stream(Device device, void* native);
+/// A stream that is not ours, by its native handle. Null is the device's default stream. On a GPU
+/// its owner may lend an `allocator` too, which then supplies the temporaries of the work on it.
+/// That aligns to 256 bytes, frees in the stream's order, and answers for graphs itself.
+Stream borrow_stream(Device device, void* native, MemoryResource* allocator = nullptr);
+
+/// Whether work on it goes into a graph instead of running.
+bool is_capturing(const Stream& stream);
 
 /// Throws `InvalidArgument` unless `stream` is `Stream{}` or belongs to `device`.
 void require_stream_of(std::string_view operation, const Stream& stream, Device device);

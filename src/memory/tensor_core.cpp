@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "backend/backend.hpp"
 #include "core/message.hpp"
 #include "core/reach.hpp"
 #include "core/views.hpp"
@@ -31,6 +32,12 @@ std::size_t bytes_for(std::int64_t elements, const ConstTensorRef& tensor) {
   return static_cast<std::size_t>(bytes);
 }
 
+Stream stream_for_allocating(Device device) {
+  if (device.is_cpu()) return {};
+  return borrow_stream(device,
+                       require_device("tensor", device).stream_for_allocating(device.index));
+}
+
 }  // namespace
 
 TensorCore::TensorCore(MemoryResource& memory, DType dtype, Layout layout, Contents contents)
@@ -40,10 +47,11 @@ TensorCore::TensorCore(MemoryResource& memory, DType dtype, Layout layout, Conte
     fail("tensor: layout ", ref_.layout(), " reaches before the start of storage");
   const std::size_t bytes = bytes_for(range.end, ref_);
   const Device device = memory.device();
-  attach(StoragePtr(allocate_block(memory, bytes, {})), device);
+  const Stream stream = stream_for_allocating(device);
+  attach(StoragePtr(allocate_block(memory, bytes, stream)), device);
   if (contents == Contents::zeros && !arrives_zeroed(memory, bytes))
-    clear(*ref_.storage().get(), device, {});
-  if (!device.is_cpu()) wait_for_queued(Stream::default_for(device));
+    clear(*ref_.storage().get(), device, stream);
+  if (!device.is_cpu()) wait_for_queued(stream);
 }
 
 TensorCore::TensorCore(Pool& pool, DType dtype, const Shape& shape, Contents contents,
@@ -51,7 +59,16 @@ TensorCore::TensorCore(Pool& pool, DType dtype, const Shape& shape, Contents con
     : ref_(nullptr, dtype, shape) {
   // Any stream may use host memory, as the source or target of a transfer.
   if (!pool.device().is_cpu()) require_stream_of("rent", stream, pool.device());
+  const bool may_capture = !stream.is_default() && stream.native_handle() != nullptr;
+  if (may_capture && is_capturing(stream)) {
+    fail(
+        "rent: the stream is capturing a graph, which would go on using the block after the "
+        "lease has ended: rent before the capture");
+  }
   attach(pool.rent(bytes_for(ref_.size(), ref_), contents, stream, true), pool.device());
+  // If the lease ends during a capture, it is too late to mark the work that made the block ready.
+  auto& block = static_cast<MemoryBlock&>(*ref_.storage().get());
+  if (may_capture) block.last_use = std::make_unique<Event>(stream.record());
 }
 
 TensorCore TensorCore::for_result(MemoryResource& memory, DType dtype, const Shape& shape,

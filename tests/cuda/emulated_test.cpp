@@ -39,6 +39,7 @@ TEST_P(Emulated, Passes) { EXPECT_NO_THROW(GetParam().run(on_guard_pages)); }
 std::string name_of(const testing::TestParamInfo<Check>& check) { return check.param.name; }
 INSTANTIATE_TEST_SUITE_P(Kernels, Emulated, testing::ValuesIn(kernel_checks()), name_of);
 INSTANTIATE_TEST_SUITE_P(Interface, Emulated, testing::ValuesIn(interface_checks()), name_of);
+INSTANTIATE_TEST_SUITE_P(Runtime, Emulated, testing::ValuesIn(runtime_checks()), name_of);
 INSTANTIATE_TEST_SUITE_P(Accuracy, Emulated, testing::ValuesIn(accuracy_checks()), name_of);
 
 TEST(DeviceChecks, CopyTheirCasesToTheDevice) {
@@ -198,7 +199,7 @@ TEST(Execution, NeitherWaitsNorAllocatesWhenToldNotTo) {
                            {.algorithm = algorithm, .blocking = false});
     Tensor<std::uint8_t, CudaDevice> workspace({static_cast<std::int64_t>(plan.workspace_bytes())});
     const auto allocations = [] {
-      return emulator::calls_of("cudaMallocAsync") + emulator::calls_of("cudaMalloc");
+      return emulator::calls_of("cudaMallocFromPoolAsync") + emulator::calls_of("cudaMalloc");
     };
     const int allocated = allocations();
     const int waited = emulator::waits();
@@ -262,7 +263,7 @@ TEST(Failures, NameTheirCall) {
       {"cudaFuncSetAttribute", [] { choice_for(Family::permutation, "i->i", {{'i', 2}}); }},
       {"cudaLaunchKernel", transpose},
       {"cudaStreamSynchronize", transpose},
-      {"cudaMallocAsync", [] { OnGpu({3}); }},
+      {"cudaMallocFromPoolAsync", [] { OnGpu({3}); }},
       {"cudaMemsetAsync", [] { OnGpu({3}); }},
       {"cudaMemcpyAsync", [&] { a.to<Host>(); }},
       {"cudaStreamCreateWithFlags", [] { return Stream(Device::cuda()); }},

@@ -110,6 +110,7 @@ Chip describe_chip(int index) { return remembered<ask_about_chip>("plan", index)
 
 void CudaRuntime::require_pointer(std::string_view operation, std::string_view operand,
                                   const void* pointer, int index) const {
+  const OnDevice current(index);
   cudaPointerAttributes where{};
   EINLOOM_CUDA_CHECK(cudaPointerGetAttributes, &where, pointer);
   if (where.type == cudaMemoryTypeUnregistered) {

@@ -2,10 +2,13 @@
 
 #include <deque>
 #include <memory>
+#include <mutex>
+#include <vector>
 
 #include "core/message.hpp"
 #include "cuda/runtime/runtime.hpp"
 #include "cuda/runtime/status.hpp"
+#include "memory/cache.hpp"
 
 namespace einloom::detail::cuda {
 namespace {
@@ -25,46 +28,138 @@ void outlast(const Stream& stream) noexcept {
   EINLOOM_CUDA_REPORT(cudaStreamSynchronize, as_stream(stream.native_handle()));
 }
 
-/// Allocates and frees in stream order where the device can, so that neither waits for it.
-class DeviceMemory final : public MemoryResource {
+/// For a device that cannot allocate in stream order.
+class PlainMemory final : public MemoryResource {
  public:
-  explicit DeviceMemory(int index) : index_(index) {
-    EINLOOM_CUDA_CHECK(cudaDeviceGetAttribute, &is_ordered_, cudaDevAttrMemoryPoolsSupported,
-                       index);
-  }
+  explicit PlainMemory(int index) : index_(index) {}
 
   void* allocate(std::size_t bytes, const Stream& stream) override {
-    const OnDevice current(index_);
-    void* block = nullptr;
-    if (is_ordered_ != 0) {
-      check_allocation(cudaMallocAsync(&block, bytes, as_stream(stream.native_handle())),
-                       "cudaMallocAsync", bytes, device());
-    } else if (runtime.is_capturing(stream.native_handle())) {
+    if (runtime.is_capturing(index_, stream.native_handle()))
       fail<DeviceError>("allocate: a graph cannot own memory on ", device(),
                         ": supply a workspace");
-    } else {
-      check_allocation(cudaMalloc(&block, bytes), "cudaMalloc", bytes, device());
-    }
+    const OnDevice current(index_);
+    const OutsideCapture unrelated;
+    void* block = nullptr;
+    check_allocation(cudaMalloc(&block, bytes), "cudaMalloc", bytes, device());
     return block;
   }
 
   void deallocate(void* block, std::size_t /*bytes*/, const Stream& stream) noexcept override {
     const OnDevice current(index_, std::nothrow);
     const OutsideCapture unrelated;
-    if (is_ordered_ != 0) {
-      EINLOOM_CUDA_REPORT(cudaFreeAsync, block, as_stream(stream.native_handle()));
-    } else {
-      outlast(stream);
-      EINLOOM_CUDA_REPORT(cudaFree, block);
-    }
+    outlast(stream);
+    EINLOOM_CUDA_REPORT(cudaFree, block);
   }
 
   Device device() const noexcept override { return Device::cuda(index_); }
 
  private:
   int index_;
-  int is_ordered_ = 0;
 };
+
+/// Allocates and frees in stream order, so that neither waits for the device. It has a pool of the
+/// driver's to itself, since it changes how much that keeps mapped.
+class OrderedMemory final : public CachingResource {
+ public:
+  explicit OrderedMemory(int index) : index_(index) {}
+
+  void* allocate(std::size_t bytes, const Stream& stream) override {
+    const OnDevice current(index_);
+    const OutsideCapture unrelated;
+    const std::lock_guard lock(mutex_);
+    if (pool_ == nullptr) start();
+    free_put_off_if_cheap();
+    void* block = nullptr;
+    check_allocation(
+        cudaMallocFromPoolAsync(&block, bytes, pool_, as_stream(stream.native_handle())),
+        "cudaMallocFromPoolAsync", bytes, device());
+    set_bytes_in_use(bytes_in_use_ + bytes);
+    return block;
+  }
+
+  void deallocate(void* block, std::size_t bytes, const Stream& stream) noexcept override {
+    const OnDevice current(index_, std::nothrow);
+    const OutsideCapture unrelated;
+    const std::lock_guard lock(mutex_);
+    set_bytes_in_use(bytes_in_use_ - bytes);
+    if (stream.native_handle() != nullptr) {
+      EINLOOM_CUDA_REPORT(cudaFreeAsync, block, as_stream(stream.native_handle()));
+    } else {
+      put_off_.push_back(block);
+      put_off_bytes_ += bytes;
+      free_put_off_if_cheap();
+    }
+  }
+
+  void release_idle() override {
+    const OnDevice current(index_);
+    const OutsideCapture unrelated;
+    auto* stream = as_stream(runtime.stream_for_freeing(index_));
+    {
+      const std::lock_guard lock(mutex_);
+      free_put_off(stream);
+    }
+    // The driver keeps a block until the host has seen its stream get past the free.
+    EINLOOM_CUDA_CHECK(cudaStreamSynchronize, stream);
+    EINLOOM_CUDA_CHECK(cudaMemPoolTrimTo, pool_, 0);
+  }
+
+  Device device() const noexcept override { return Device::cuda(index_); }
+
+ private:
+  /// Freed memory stays mapped up to one of these shares of the device's.
+  static constexpr std::size_t spare_shares = 64;
+  static constexpr std::size_t most_put_off = 256;
+
+  void start() {
+    put_off_.reserve(most_put_off);
+    spare_bytes_ = runtime.capacity(index_) / spare_shares;
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    properties.location.id = index_;
+    EINLOOM_CUDA_CHECK(cudaMemPoolCreate, &pool_, &properties);
+    enrol();
+  }
+
+  /// At each wait the driver unmaps what it can above a threshold, which counts blocks in use too.
+  void set_bytes_in_use(std::size_t bytes) noexcept {
+    bytes_in_use_ = bytes;
+    std::uint64_t threshold = bytes + spare_bytes_;
+    EINLOOM_CUDA_REPORT(cudaMemPoolSetAttribute, pool_, cudaMemPoolAttrReleaseThreshold,
+                        &threshold);
+  }
+
+  /// A free on the legacy stream makes each stream that is ordered with it wait for all the others.
+  /// So those frees are put off until the streams are idle, or there are too many.
+  void free_put_off_if_cheap() noexcept {
+    if (put_off_.empty()) return;
+    cudaStreamCaptureStatus unused = cudaStreamCaptureStatusNone;
+    const bool is_usable = cudaStreamIsCapturing(nullptr, &unused) == cudaSuccess;
+    const bool is_due = put_off_bytes_ > spare_bytes_ || put_off_.size() >= most_put_off;
+    if (is_usable && (is_due || cudaStreamQuery(nullptr) == cudaSuccess)) free_put_off(nullptr);
+  }
+
+  void free_put_off(cudaStream_t stream) noexcept {
+    for (void* block : put_off_) EINLOOM_CUDA_REPORT(cudaFreeAsync, block, stream);
+    put_off_.clear();
+    put_off_bytes_ = 0;
+  }
+
+  int index_;
+  std::mutex mutex_;
+  cudaMemPool_t pool_ = nullptr;
+  std::size_t spare_bytes_ = 0;
+  std::size_t bytes_in_use_ = 0;
+  std::vector<void*> put_off_;
+  std::size_t put_off_bytes_ = 0;
+};
+
+bool has_ordered_memory(int index) {
+  int is_supported = 0;
+  EINLOOM_CUDA_CHECK(cudaDeviceGetAttribute, &is_supported, cudaDevAttrMemoryPoolsSupported, index);
+  return is_supported != 0;
+}
 
 class ManagedMemory final : public MemoryResource {
  public:
@@ -72,6 +167,7 @@ class ManagedMemory final : public MemoryResource {
 
   void* allocate(std::size_t bytes, const Stream& /*stream*/) override {
     const OnDevice current(index_);
+    const OutsideCapture unrelated;
     void* block = nullptr;
     check_allocation(cudaMallocManaged(&block, bytes, cudaMemAttachGlobal), "cudaMallocManaged",
                      bytes, device());
@@ -92,9 +188,11 @@ class ManagedMemory final : public MemoryResource {
   int index_;
 };
 
+/// It is of no one device, so it uses the thread's current one.
 class PinnedMemory final : public MemoryResource {
  public:
   void* allocate(std::size_t bytes, const Stream& /*stream*/) override {
+    const OutsideCapture unrelated;
     void* block = nullptr;
     check_allocation(cudaHostAlloc(&block, bytes, cudaHostAllocPortable | cudaHostAllocMapped),
                      "cudaHostAlloc", bytes, device());
@@ -131,7 +229,9 @@ int owner_of(const void* pointer) {
 
 MemoryResource& CudaRuntime::memory(MemoryKind kind, int index) const {
   switch (kind) {
-    case MemoryKind::device: return resource_of<DeviceMemory>(index);
+    case MemoryKind::device:
+      return has_ordered_memory(index) ? resource_of<OrderedMemory>(index)
+                                       : resource_of<PlainMemory>(index);
     case MemoryKind::managed: return resource_of<ManagedMemory>(index);
     case MemoryKind::pinned: break;
   }

@@ -29,7 +29,9 @@ class CudaRuntime final : public GpuRuntime {
   // In streams.cpp.
   void* create_stream(int index) const override;
   void destroy_stream(int index, void* stream) const noexcept override;
-  bool is_capturing(void* stream) const override;
+  bool is_capturing(int index, void* stream) const override;
+  void* stream_for_allocating(int index) const override;
+  void* stream_for_freeing(int index) const override;
   bool is_idle(int index, void* stream) const override;
   void synchronize(int index, void* stream) const override;
   void* record_event(int index, void* stream) const override;

@@ -23,31 +23,26 @@ void report(cudaError_t status, const char* call) noexcept;
 #define EINLOOM_CUDA_CHECK(function, ...) check(function(__VA_ARGS__), #function)
 #define EINLOOM_CUDA_REPORT(function, ...) report(function(__VA_ARGS__), #function)
 
-/// Makes a device the calling thread's current one for a scope.
+/// Gives the calling thread a device's context for a scope. Nearly every call needs one: the
+/// runtime would make it on device 0 for a thread that has none, and cuBLAS may fail.
 class OnDevice {
  public:
-  explicit OnDevice(int index) : OnDevice(index, &check) {}
-  OnDevice(int index, std::nothrow_t /*unused*/) noexcept : OnDevice(index, &report) {}
+  explicit OnDevice(int index) { enter(index, true); }
+  OnDevice(int index, std::nothrow_t /*unused*/) noexcept { enter(index, false); }
   OnDevice(const OnDevice&) = delete;
   OnDevice& operator=(const OnDevice&) = delete;
-  ~OnDevice() {
-    if (has_switched_) EINLOOM_CUDA_REPORT(cudaSetDevice, previous_);
-  }
+  ~OnDevice();
 
  private:
-  template <class Handler>
-  OnDevice(int index, Handler* handle) {
-    handle(cudaGetDevice(&previous_), "cudaGetDevice");
-    has_switched_ = previous_ != index;
-    if (has_switched_) handle(cudaSetDevice(index), "cudaSetDevice");
-  }
+  void enter(int index, bool may_throw);
 
-  int previous_ = 0;
+  void* previous_context_ = nullptr;
   bool has_switched_ = false;
 };
 
 /// While any thread captures a graph, CUDA by default refuses calls that might have been meant for
 /// the graph, and spoils the capture. This marks a scope's calls as having nothing to do with it.
+/// It belongs within an `OnDevice`.
 class OutsideCapture {
  public:
   OutsideCapture() noexcept { exchange(); }

@@ -1,4 +1,5 @@
-add_library(einloom_cuda_checks STATIC accuracy.cpp engines.cpp interface.cpp kernels.cpp)
+add_library(einloom_cuda_checks STATIC accuracy.cpp engines.cpp interface.cpp kernels.cpp
+  runtime.cpp)
 einloom_apply_settings(einloom_cuda_checks)
 target_compile_options(einloom_cuda_checks PRIVATE -O0)
 target_include_directories(einloom_cuda_checks SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

@@ -29,6 +29,8 @@ struct Check {
 std::vector<Check> kernel_checks();
 /// Tensors, pools, streams and operations, through the public interface.
 std::vector<Check> interface_checks();
+/// Memory, captures and threads, where they meet the rest of a program.
+std::vector<Check> runtime_checks();
 /// Unary operators over their whole range.
 std::vector<Check> accuracy_checks();
 

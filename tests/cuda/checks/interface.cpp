@@ -1,5 +1,4 @@
 #include <cmath>
-#include <functional>
 #include <limits>
 #include <stdexcept>
 
@@ -7,86 +6,19 @@
 
 #include "core/dtypes.hpp"
 #include "cuda/checks/checks.hpp"
+#include "cuda/checks/fixtures.hpp"
 #include "cuda/runtime/runtime.hpp"
-#include "cuda/runtime/status.hpp"
 #include "memory/cache.hpp"
 #include "ops/staging.hpp"
 
 namespace einloom::test {
 namespace {
 
-using detail::cuda::check;
-using OnGpu = Tensor<float, CudaDevice>;
-
 Tensor<float> random_tensor(const Shape& shape, std::uint64_t seed) {
   Tensor<float> tensor(shape);
   fill_uniform(tensor, seed);
   return tensor;
 }
-
-OnGpu filled(const Shape& shape, float value) {
-  OnGpu tensor(shape);
-  fill(tensor, value);
-  return tensor;
-}
-
-bool all_are(const OnGpu& tensor, float value) {
-  Tensor<float> wanted(tensor.shape());
-  fill(wanted, value);
-  return allclose(tensor.to<Host>(), wanted, 0, 0);
-}
-
-template <class Error, class Action>
-void expect_refusal(std::string_view text, Action action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return expect(std::string_view(error.what()).find(text) != std::string_view::npos,
-                  error.what());
-  }
-  expect(false, "nothing was thrown about " + std::string(text));
-}
-
-/// A stream as a framework makes it: not ordered with the default one.
-class ForeignStream {
- public:
-  ForeignStream() { EINLOOM_CUDA_CHECK(cudaStreamCreateWithFlags, &native, cudaStreamNonBlocking); }
-  ForeignStream(const ForeignStream&) = delete;
-  ForeignStream& operator=(const ForeignStream&) = delete;
-  ~ForeignStream() { cudaStreamDestroy(native); }
-
-  Stream borrowed() const { return Stream::from_cuda(native); }
-
-  cudaStream_t native = nullptr;
-};
-
-/// What `queue` puts on a stream, captured.
-class Graph {
- public:
-  Graph(const ForeignStream& stream, const std::function<void()>& queue) : stream_(stream.native) {
-    EINLOOM_CUDA_CHECK(cudaStreamBeginCapture, stream_, cudaStreamCaptureModeGlobal);
-    queue();
-    EINLOOM_CUDA_CHECK(cudaStreamEndCapture, stream_, &graph_);
-    EINLOOM_CUDA_CHECK(cudaGraphInstantiate, &runnable_, graph_, 0ULL);
-  }
-  Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
-  ~Graph() {
-    cudaGraphExecDestroy(runnable_);
-    cudaGraphDestroy(graph_);
-  }
-
-  /// Waits for them too.
-  void launch(int times) const {
-    for (int i = 0; i < times; ++i) EINLOOM_CUDA_CHECK(cudaGraphLaunch, runnable_, stream_);
-    EINLOOM_CUDA_CHECK(cudaStreamSynchronize, stream_);
-  }
-
- private:
-  cudaStream_t stream_;
-  cudaGraph_t graph_ = nullptr;
-  cudaGraphExec_t runnable_ = nullptr;
-};
 
 void transfers(const Effort& /*effort*/) {
   const Tensor<float> host = random_tensor({6, 10, 7}, 1);
@@ -288,7 +220,7 @@ void graph_capture(const Effort& /*effort*/) {
     Tensor<std::uint8_t, CudaDevice> workspace({static_cast<std::int64_t>(plan.workspace_bytes())});
     Stream::default_for(Device::cuda()).synchronize();
 
-    const Graph graph(stream, [&] {
+    const Graph graph(stream.borrowed(), [&] {
       for (int i = 0; i < 2; ++i) {
         plan.execute(a, b, sum,
                      {.beta = 1, .workspace = {workspace.raw_data(), plan.workspace_bytes()}});
@@ -311,7 +243,7 @@ void graphs_own_their_temporaries(const Effort& /*effort*/) {
   plan.synchronize();
 
   const PoolStats before = detail::cache_stats(Device::cuda());
-  const Graph graph(stream, [&] { plan.execute({a, a, a}, cube, {.beta = 1}); });
+  const Graph graph(stream.borrowed(), [&] { plan.execute({a, a, a}, cube, {.beta = 1}); });
   const PoolStats after = detail::cache_stats(Device::cuda());
   expect(after.hits == before.hits && after.misses == before.misses);
   graph.launch(2);

@@ -1,10 +1,37 @@
-// The two devices, and the counts and failures that tests ask for.
+// The two devices and their contexts, and the counts and failures that tests ask for.
+
+#include <cuda.h>
 
 #include <cstdio>
+#include <string_view>
 
 #include "cuda/emulator/state.hpp"
 
+struct CUctx_st {
+  int device;
+};
+
 namespace einloom::emulator {
+namespace {
+
+std::array<CUctx_st, device_count> contexts{{{0}, {1}}};
+thread_local std::array<bool, device_count> contexts_had{};
+
+CUresult get_context(CUcontext* context) {
+  *context = has_context ? &contexts[current_device] : nullptr;
+  return CUDA_SUCCESS;
+}
+
+CUresult set_context(CUcontext context) {
+  has_context = context != nullptr;
+  current_device = has_context ? context->device : 0;
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+void bind_context() { has_context = contexts_had[current_device] = true; }
+bool has_had_context_on(int device) { return contexts_had.at(device); }
 
 State& state() {
   static State& all = *new State;
@@ -37,6 +64,11 @@ int waits() {
   return state().waits;
 }
 
+int mappings() {
+  const std::lock_guard lock(state().mutex);
+  return state().mappings;
+}
+
 void fail_next(const std::string& function, int status, int after) {
   const std::lock_guard lock(state().mutex);
   state().failures[{function, state().calls[function] + after + 1}] = status;
@@ -66,8 +98,24 @@ cudaError_t cudaGetDeviceCount(int* count) { return give(count, device_count); }
 cudaError_t cudaGetDevice(int* device) { return give(device, current_device); }
 
 cudaError_t cudaSetDevice(int device) {
-  return device >= 0 && device < device_count ? give(&current_device, device)
-                                              : cudaErrorInvalidDevice;
+  if (device < 0 || device >= device_count) return cudaErrorInvalidDevice;
+  current_device = device;
+  bind_context();
+  return cudaSuccess;
+}
+
+#if CUDART_VERSION >= 12050
+cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** funcPtr,
+                                             unsigned /*cudaVersion*/,
+#else
+cudaError_t cudaGetDriverEntryPoint(const char* symbol, void** funcPtr,
+#endif
+                                             unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* /*driverStatus*/) {
+  const std::string_view name = symbol;
+  if (name == "cuCtxGetCurrent") return give(funcPtr, reinterpret_cast<void*>(get_context));
+  if (name == "cuCtxSetCurrent") return give(funcPtr, reinterpret_cast<void*>(set_context));
+  return cudaErrorSymbolNotFound;
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {

@@ -1,5 +1,6 @@
 // Allocations, which fault except while their device works, and copies.
 
+#include <algorithm>
 #include <cstring>
 
 #include "cuda/emulator/state.hpp"
@@ -10,7 +11,9 @@ namespace {
 void allow(int device, Access access) {
   for (const auto& [address, allocation] : state().allocations) {
     const bool is_owned = device == every_device || allocation->device == device;
-    if (allocation->type == cudaMemoryTypeDevice && is_owned) allocation->buffer.allow(access);
+    const bool is_mapped = !allocation->is_in_graph || state().is_running_graph;
+    if (allocation->type == cudaMemoryTypeDevice && is_owned && is_mapped)
+      allocation->buffer.allow(access);
   }
 }
 
@@ -43,6 +46,11 @@ cudaError_t queue_copy(void* to, const void* from, std::size_t bytes, cudaStream
 
 }  // namespace
 
+void trim_pool(std::size_t bytes) {
+  CUmemPoolHandle_st& pool = state().pool;
+  pool.mapped = std::clamp(bytes, pool.used, pool.mapped);
+}
+
 Work on_device(int device, Work work) {
   return [device, work = std::move(work)] {
     allow(device, Access::write);
@@ -68,12 +76,49 @@ cudaError_t cudaMalloc(void** devPtr, size_t size) {
   return allocate(devPtr, size, cudaMemoryTypeDevice, false);
 }
 
-cudaError_t cudaMallocAsync(void** devPtr, size_t size, cudaStream_t hStream) {
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* memPool, const cudaMemPoolProps* poolProps) {
   ENTER;
-  if (attribute(cudaDevAttrMemoryPoolsSupported, resolve(hStream).device) == 0) {
+  if (disturbs_capture()) return cudaErrorStreamCaptureUnsupported;
+  if (attribute(cudaDevAttrMemoryPoolsSupported, poolProps->location.id) == 0)
     return cudaErrorNotSupported;
+  return give(memPool, &state().pool);
+}
+
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t memPool, cudaMemPoolAttr attr, void* value) {
+  ENTER;
+  if (disturbs_capture()) return cudaErrorStreamCaptureUnsupported;
+  if (attr != cudaMemPoolAttrReleaseThreshold) return cudaErrorInvalidValue;
+  return give(&memPool->threshold, *static_cast<std::uint64_t*>(value));
+}
+
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t /*memPool*/, size_t minBytesToKeep) {
+  ENTER;
+  if (disturbs_capture()) return cudaErrorStreamCaptureUnsupported;
+  trim_pool(minBytesToKeep);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  ENTER;
+  *total = memory_bytes;
+  return give(free, memory_bytes - state().pool.mapped);
+}
+
+cudaError_t cudaMallocFromPoolAsync(void** ptr, size_t size, cudaMemPool_t memPool,
+                                    cudaStream_t stream) {
+  ENTER;
+  const bool is_in_graph = resolve(stream).capture != nullptr;
+  if (!is_in_graph && disturbs_capture()) return cudaErrorStreamCaptureUnsupported;
+  if (!is_in_graph && size > memory_bytes - memPool->used) return cudaErrorMemoryAllocation;
+  if (const cudaError_t status = allocate(ptr, size, cudaMemoryTypeDevice, true)) return status;
+  Allocation& allocation = *state().allocations[*ptr];
+  allocation.is_in_graph = is_in_graph;
+  if (!is_in_graph) memPool->used += allocation.buffer.bytes().size();
+  if (memPool->used > memPool->mapped) {
+    memPool->mapped = memPool->used;
+    ++state().mappings;
   }
-  return allocate(devPtr, size, cudaMemoryTypeDevice, true);
+  return cudaSuccess;
 }
 
 cudaError_t cudaMallocManaged(void** devPtr, size_t size, unsigned /*flags*/) {
@@ -98,9 +143,15 @@ cudaError_t cudaFreeHost(void* ptr) {
 
 cudaError_t cudaFreeAsync(void* devPtr, cudaStream_t hStream) {
   ENTER;
+  const Allocation& allocation = *find(devPtr);
   // A graph allocates the same addresses anew in every launch.
-  if (resolve(hStream).capture) return cudaSuccess;
-  return append(resolve(hStream), [devPtr] { state().allocations.erase(devPtr); });
+  if (resolve(hStream).capture) return allocation.is_in_graph ? cudaSuccess : cudaErrorInvalidValue;
+  if (allocation.is_in_graph) return cudaErrorInvalidValue;
+  if (disturbs_capture()) return cudaErrorStreamCaptureUnsupported;
+  return append(resolve(hStream), [devPtr, bytes = allocation.buffer.bytes().size()] {
+    state().pool.used -= bytes;
+    state().allocations.erase(devPtr);
+  });
 }
 
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind /*kind*/,

@@ -19,10 +19,26 @@ void complete(const TaskPtr& task) {
   task->is_done = true;
 }
 
+cudaError_t spoil(CUstream_st& stream, cudaError_t status) {
+  stream.capture->is_spoiled = true;
+  return status;
+}
+
+/// The streams that are ordered with `stream`, if that is a device's legacy one.
+std::vector<CUstream_st*> followers_of(const CUstream_st& stream) {
+  std::vector<CUstream_st*> followers;
+  for (const auto& other : state().streams) {
+    if (other->follows_legacy && &stream == &state().legacy[other->device])
+      followers.push_back(other.get());
+  }
+  return followers;
+}
+
 cudaError_t await(const TaskPtr& task) {
   if (disturbs_capture()) return cudaErrorStreamCaptureUnsupported;
   ++state().waits;
   complete(task);
+  trim_pool(state().pool.threshold);
   return cudaSuccess;
 }
 
@@ -32,6 +48,17 @@ cudaError_t query(const TaskPtr& task) {
   return task == nullptr || task->is_done ? cudaSuccess : cudaErrorNotReady;
 }
 
+/// Asks of a stream's last task, and of those of its followers.
+cudaError_t ask(CUstream_st& stream, cudaError_t (*question)(const TaskPtr&)) {
+  if (stream.capture) return spoil(stream, cudaErrorStreamCaptureUnsupported);
+  for (CUstream_st* follower : followers_of(stream)) {
+    if (follower->capture) return spoil(*follower, cudaErrorStreamCaptureImplicit);
+    if (follower->last == nullptr || follower->last->is_done) continue;
+    if (const cudaError_t status = question(follower->last)) return status;
+  }
+  return question(stream.last);
+}
+
 }  // namespace
 
 CUstream_st& resolve(cudaStream_t stream) {
@@ -39,8 +66,12 @@ CUstream_st& resolve(cudaStream_t stream) {
 }
 
 bool disturbs_capture() {
-  return capture_mode != cudaStreamCaptureModeRelaxed &&
-         std::ranges::any_of(state().streams, [](const auto& s) { return s->capture != nullptr; });
+  if (capture_mode == cudaStreamCaptureModeRelaxed) return false;
+  bool has_spoiled = false;
+  for (const auto& stream : state().streams) {
+    if (stream->capture) has_spoiled = stream->capture->is_spoiled = true;
+  }
+  return has_spoiled;
 }
 
 cudaError_t append(CUstream_st& stream, Work work, TaskPtr also_after) {
@@ -49,12 +80,10 @@ cudaError_t append(CUstream_st& stream, Work work, TaskPtr also_after) {
     return cudaSuccess;
   }
   auto task = std::make_shared<Task>(Task{{stream.last, std::move(also_after)}, std::move(work)});
-  CUstream_st& legacy = state().legacy[stream.device];
-  if (stream.follows_legacy) task->after.push_back(legacy.last);
-  for (const auto& other : state().streams) {
-    if (&stream != &legacy || !other->follows_legacy || other->device != stream.device) continue;
-    if (other->capture != nullptr) return cudaErrorStreamCaptureImplicit;
-    task->after.push_back(other->last);
+  if (stream.follows_legacy) task->after.push_back(state().legacy[stream.device].last);
+  for (CUstream_st* follower : followers_of(stream)) {
+    if (follower->capture) return spoil(*follower, cudaErrorStreamCaptureImplicit);
+    task->after.push_back(follower->last);
   }
   stream.last = task;
   return cudaSuccess;
@@ -62,6 +91,7 @@ cudaError_t append(CUstream_st& stream, Work work, TaskPtr also_after) {
 
 cudaError_t queue(cudaStream_t stream, Work work) {
   const std::lock_guard lock(state().mutex);
+  if (!has_context) return cudaErrorDeviceUninitialized;
   if (resolve(stream).device != current_device) return cudaErrorInvalidResourceHandle;
   return append(resolve(stream), on_device(current_device, std::move(work)));
 }
@@ -84,17 +114,18 @@ cudaError_t cudaStreamDestroy(cudaStream_t /*stream*/) {
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   ENTER;
-  return resolve(stream).capture ? cudaErrorStreamCaptureUnsupported : query(resolve(stream).last);
+  return ask(resolve(stream), query);
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   ENTER;
-  return resolve(stream).capture ? cudaErrorStreamCaptureUnsupported : await(resolve(stream).last);
+  return ask(resolve(stream), await);
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   ENTER;
-  if (resolve(stream).capture && !event->is_captured) return cudaErrorStreamCaptureIsolation;
+  if (resolve(stream).capture && !event->is_captured)
+    return spoil(resolve(stream), cudaErrorStreamCaptureIsolation);
   if (!resolve(stream).capture && event->is_captured) return cudaErrorCapturedEvent;
   return append(resolve(stream), {}, event->task);
 }
@@ -129,12 +160,15 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 }
 
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  bind_context();
   std::swap(*mode, capture_mode);
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* pCaptureStatus) {
   ENTER;
+  if (std::ranges::any_of(followers_of(resolve(stream)), [](auto* s) { return bool(s->capture); }))
+    return cudaErrorStreamCaptureImplicit;
   return give(pCaptureStatus, resolve(stream).capture ? cudaStreamCaptureStatusActive
                                                       : cudaStreamCaptureStatusNone);
 }
@@ -147,7 +181,8 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* pGraph) {
   ENTER;
-  return give(pGraph, stream->capture.release());
+  std::unique_ptr<CUgraph_st> graph = std::move(stream->capture);
+  return graph->is_spoiled ? cudaErrorStreamCaptureInvalidated : give(pGraph, graph.release());
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* pGraphExec, cudaGraph_t graph,
@@ -157,8 +192,11 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* pGraphExec, cudaGraph_t graph,
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
   ENTER;
-  for (const Work& work : graphExec->work) append(resolve(stream), work);
-  return cudaSuccess;
+  return append(resolve(stream), [steps = graphExec->work] {
+    state().is_running_graph = true;
+    for (const Work& step : steps) step();
+    state().is_running_graph = false;
+  });
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
