@@ -10,9 +10,17 @@ import numpy as np
 from . import _einloom as native
 from . import _types, _units
 from ._arguments import Equation, Options
-from ._frameworks import DLPACK, NUMPY, TORCH, Framework, framework_of, result_framework
+from ._frameworks import (
+    DLPACK,
+    NUMPY,
+    TORCH,
+    Framework,
+    device_index,
+    framework_of,
+    result_framework,
+)
 
-CPU_STREAM = native.Stream("cpu")
+_CPU_STREAM = native.Stream("cpu")
 
 
 def refuse_units(operation: str, operands: Sequence[Any], out: Any) -> None:
@@ -92,8 +100,9 @@ class Call:
                 raise ValueError(
                     f"{operation}: operand 0 is on {self.device} but {which} is on {each.device}"
                 )
-        on_cpu = self.device == "cpu"
-        self.stream = CPU_STREAM if on_cpu else native.Stream(self.device, self._handle)
+        self.stream = _CPU_STREAM
+        if self.device != "cpu":
+            self.stream = self._framework.borrow_stream(device_index(self.inputs[0]), self._handle)
 
     def _borrow(
         self, what: str, framework: Framework, operand: Any, may_be_lazy: bool
@@ -148,7 +157,7 @@ class Call:
         if isinstance(work, native.Kernel):
             work.run(inputs, output, scalars, self.stream, slices, listener)
         else:
-            work.call(inputs, output, scalars)
+            work.call(inputs, output, scalars, self.stream)
         if self._must_wait and self.device != "cpu":
             self.stream.synchronize()
         if self._out is None:

@@ -15,7 +15,17 @@ version: str
 
 @final
 class Stream:
-    def __init__(self, device: str, handle: int = 0) -> None: ...
+    """Another library's. `allocate(dtype, shape, strides)` gives an array of that library and its
+    address. Work on a GPU then takes its temporaries from there, and `new` a result.
+    """
+
+    def __init__(
+        self,
+        device: str,
+        handle: int = 0,
+        allocate: Callable[[str, _Shape, _Shape], tuple[Any, int]] | None = None,
+    ) -> None: ...
+    def new(self, spec: Spec, /) -> Any: ...
     def synchronize(self) -> None: ...
 
 class Spec:
@@ -68,7 +78,9 @@ class Routine:
 
     output: Final[Spec]
     def require_memory_with_output(self) -> None: ...
-    def call(self, operands: _Tuple, out: Any, scalars: _Tuple) -> Any: ...
+    def call(
+        self, operands: _Tuple, out: Any, scalars: _Tuple, stream: Stream | None = None
+    ) -> Any: ...
 
 @final
 class Tally:
@@ -98,7 +110,14 @@ class FastPath:
         newcomer: object = None,
         calls: int = 1024,
     ) -> None: ...
-    def call(self, operands: _Tuple, out: Any, scalars: _Tuple, settings: _Tuple) -> Any: ...
+    def call(
+        self,
+        operands: _Tuple,
+        out: Any,
+        scalars: _Tuple,
+        settings: _Tuple,
+        stream: Stream | None = None,
+    ) -> Any: ...
     def find(self, operands: _Tuple, out: Any, scalars: _Tuple, *settings: Any) -> Any: ...
     @staticmethod
     def clear_all() -> None: ...
@@ -164,7 +183,6 @@ def operation(
     binary: Sequence[str],
     reduces: bool,
     groups_right: bool,
-    stream: Stream,
     /,
 ) -> Routine: ...
 def info() -> dict[str, Any]: ...

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import sys
 from collections.abc import Iterable, Sequence
@@ -75,6 +76,10 @@ class Framework:
     def stream(self, array: Any) -> int:
         """The library's current CUDA stream on the array's device."""
         return 0
+
+    def borrow_stream(self, index: int, handle: int) -> native.Stream:
+        """With the library's allocator, if that works in stream order."""
+        return native.Stream(f"cuda:{index}", handle)
 
     def new(self, spec: native.Spec, stream: native.Stream) -> Any:
         """An array for the result, or our own memory for `finish` to hand over."""
@@ -166,15 +171,18 @@ class _Torch(_DLPack):
         return bool(array.is_neg())
 
     def stream(self, array: Any) -> int:
-        cuda = sys.modules["torch"].cuda
-        return int(cuda.current_stream(array.device).cuda_stream) if array.is_cuda else 0
+        from . import _torch_gpu
+
+        return int(_torch_gpu.current_handle(array.get_device())) if array.is_cuda else 0
+
+    def borrow_stream(self, index: int, handle: int) -> native.Stream:
+        from . import _torch_gpu
+
+        return _torch_gpu.borrowed_stream(index, handle)
 
     def new(self, spec: native.Spec, stream: native.Stream) -> Any:
-        torch = sys.modules["torch"]
-        if spec.device == "cpu":  # Its own allocator would fault fresh pages in for each result.
-            return native.rent(spec, stream)
-        dtype = getattr(torch, spec.dtype)
-        return torch.empty_strided(spec.shape, spec.strides, dtype=dtype, device=spec.device)
+        # On the CPU its own allocator would fault fresh pages in for each result.
+        return native.rent(spec, stream) if spec.device == "cpu" else stream.new(spec)
 
     def finish(self, result: Any) -> Any:
         if isinstance(result, native.Array):
@@ -197,18 +205,25 @@ class _CuPy(_DLPack):
         with array.device:
             return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
 
-    def new(self, spec: native.Spec, stream: native.Stream) -> Any:
+    def borrow_stream(self, index: int, handle: int) -> native.Stream:
+        return native.Stream(f"cuda:{index}", handle, functools.partial(self._allocate, index))
+
+    @staticmethod
+    def _allocate(index: int, dtype: str, shape: Any, strides: Any) -> tuple[Any, int]:
         cupy = sys.modules["cupy"]
-        with cupy.cuda.Device(_device_index(spec)):
-            memory = cupy.empty(math.prod(spec.shape), spec.dtype).data
-            strides = tuple(stride * spec.itemsize for stride in spec.strides)
-            return cupy.ndarray(spec.shape, spec.dtype, memory, strides)
+        with cupy.cuda.Device(index):
+            flat = cupy.empty(math.prod(shape), dtype)
+            in_bytes = tuple(stride * flat.itemsize for stride in strides)
+            return cupy.ndarray(shape, dtype, flat.data, in_bytes), flat.data.ptr
+
+    def new(self, spec: native.Spec, stream: native.Stream) -> Any:
+        return stream.new(spec)
 
     def finish(self, result: Any) -> Any:
         return result
 
 
-def _device_index(spec: native.Spec) -> int:
+def device_index(spec: native.Spec) -> int:
     return int(spec.device.partition(":")[2] or 0)
 
 
@@ -222,7 +237,7 @@ class _Export:
         return self._array.to_dlpack()
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _CPU if self._array.device == "cpu" else _CUDA, _device_index(self._array)
+        return _CPU if self._array.device == "cpu" else _CUDA, device_index(self._array)
 
 
 class _Jax(_DLPack):
@@ -237,7 +252,13 @@ class _Jax(_DLPack):
         return native.rent(spec, stream)
 
     def finish(self, result: Any) -> Any:
-        return sys.modules["jax"].dlpack.from_dlpack(_Export(result))
+        jax = sys.modules["jax"]
+        if result.device == "cpu":
+            return jax.dlpack.from_dlpack(_Export(result))
+        # On a GPU, XLA gives borrowed memory back while work that reads it is still queued, on
+        # streams that we cannot see. So it gets a copy of its own before the pool gets the block.
+        with jax.ensure_compile_time_eval():
+            return jax.dlpack.from_dlpack(_Export(result)).copy().block_until_ready()
 
 
 NUMPY, DLPACK, TORCH = Framework(), _Unknown(), _Torch()

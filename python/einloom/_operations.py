@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _einloom as native
 from . import _torch_loader, _types
-from ._call import CPU_STREAM, Call, check_out
+from ._call import Call, check_out
 
 Binary = Literal["add", "mul", "max", "min"]
 
@@ -23,9 +23,7 @@ def _each(name: str, value: Any, count: int) -> list[Any]:
     return values
 
 
-def _plan(
-    inputs: Sequence[native.Spec], out: Any, stream: native.Stream, scalars: Any, settings: Any
-) -> native.Routine:
+def _plan(inputs: Sequence[native.Spec], out: Any, scalars: Any, settings: Any) -> native.Routine:
     operation, equation, unary, binary, grouping = settings
     if grouping not in ("left", "right"):
         raise ValueError(f"elementwise: grouping is {grouping!r}, not left or right")
@@ -48,13 +46,13 @@ def _plan(
     check_out(operation, out, network.shape)
     specs = [*inputs, out or native.Spec(dtype, network.shape, inputs[0].device)]
     names = list(map(str, unary)), list(map(str, binary))
-    return native.operation(network, specs, *names, reduces, grouping == "right", stream)
+    return native.operation(network, specs, *names, reduces, grouping == "right")
 
 
 def _learn(inputs: Any, out: Any, scalars: Any, settings: Any, is_recorded: bool = False) -> Any:
     if is_recorded or any(x.conjugate or not x.is_native for x in [*inputs, out] if x):
         return None
-    return _plan(inputs, out, CPU_STREAM, scalars, settings)
+    return _plan(inputs, out, scalars, settings)
 
 
 _REDUCE, _ELEMENTWISE = native.FastPath(_learn), native.FastPath(_learn)
@@ -63,7 +61,7 @@ _REDUCE, _ELEMENTWISE = native.FastPath(_learn), native.FastPath(_learn)
 def _run(operands: tuple[Any, ...], out: Any, scalars: tuple[Any, ...], settings: Any) -> Any:
     """For arrays of any kind."""
     call = Call(settings[0], operands, out)
-    return call.run(_plan(call.inputs, call.target, call.stream, scalars, settings), scalars)
+    return call.run(_plan(call.inputs, call.target, scalars, settings), scalars)
 
 
 def reduce(

@@ -1,4 +1,4 @@
-"""The fast path for plain tensors: those on the CPU that nobody but autograd is watching."""
+"""The fast path for plain tensors: those that nobody but autograd is watching."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.utils.dlpack import from_dlpack
 
 from . import _einloom as native
 from . import _types
 from ._arguments import Options, spell
 from ._call import kernel_for
-from ._torch_operator import Direct, gradients_of, records, save
+from ._torch_gpu import stream_of
+from ._torch_operator import Direct, as_tensor, gradients_of, records, save
 from ._torch_step import Step, derivative
-from ._torch_watchers import borrow
+from ._torch_watchers import are_plain, borrow
 
 Arrays = tuple[native.Array, ...]
 #: Runs and records a call, given the tensors and their memory.
@@ -25,12 +25,11 @@ def attempt(
     fast: native.FastPath, operands: Sequence[Any], out: Any, scalars: Any, settings: Any
 ) -> Any:
     """As `fast.call`. One more setting says whether autograd records the call."""
-    if out is not None or (arrays := borrow(operands)) is None:
+    if out is not None or not are_plain(operands) or (arrays := borrow(operands)) is None:
         return None
-    result = fast.call(arrays, None, scalars, (*settings, records(operands)))
-    if type(result) is native.Array:
-        return from_dlpack(result.to_dlpack())
-    return result and result(operands, arrays)
+    settings = (*settings, records(operands))
+    result = fast.call(arrays, None, scalars, settings, stream_of(operands[0]))
+    return result(operands, arrays) if callable(result) else as_tensor(result)
 
 
 def learn(
@@ -39,7 +38,9 @@ def learn(
     """None if PyTorch's rules for types come into it, or the derivatives are not simple."""
     dtype, (alpha, beta) = inputs[0].dtype, scalars
     is_of_one_type = all(spec.dtype == dtype for spec in inputs) and alpha.imag == 0
-    if not (_types.is_inexact(dtype) and is_of_one_type) or options.dtype or options.order or beta:
+    if not (_types.is_inexact(dtype) and is_of_one_type) or options.dtype or beta:
+        return None
+    if options.order not in (None, "C"):
         return None
     if is_recorded and (len(inputs) != 2 or alpha != 1 or options.conj or options.memory_limit):
         return None
@@ -75,7 +76,7 @@ def _learn_gradient(
     inputs: Any, _: Any, __: Any, equation: str, strides: tuple[int, ...], precision: str
 ) -> native.Kernel:
     dtype, network = inputs[1].dtype, native.network(equation, [spec.shape for spec in inputs])
-    output = native.Spec(dtype, network.shape, "cpu", strides)
+    output = native.Spec(dtype, network.shape, inputs[1].device, strides)
     return native.kernel(equation, inputs, output, dtype, precision=precision, conj=(False, True))
 
 
@@ -89,19 +90,21 @@ class _Pair(Direct):
     def forward(ctx: Any, plan: tuple[Step, native.Kernel, Arrays, Any], *operands: Any) -> Any:  # type: ignore[override]
         what, kernel, arrays, ctx.gradients = plan
         save(ctx, what, operands)
-        return from_dlpack(kernel.call(arrays, None, (1, 0)).to_dlpack())
+        return as_tensor(kernel.call(arrays, None, (1, 0), stream_of(operands[0])))
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
         saved = ctx.saved_tensors  # A checkpoint allows only one reading.
         others = {i: saved[1 - i] for i in (0, 1) if ctx.needs_input_grad[1 + i]}
-        arrays = None if torch.is_grad_enabled() else borrow((gradient, *others.values()))
+        tensors = gradient, *others.values()
+        arrays = borrow(tensors) if not torch.is_grad_enabled() and are_plain(tensors) else None
         if arrays is None:
             return None, *gradients_of(ctx, saved, gradient)
         results: list[Any] = [None] * 3
+        stream = stream_of(gradient)
         for index, other in zip(others, arrays[1:], strict=True):
-            result = _GRADIENTS.call((arrays[0], other), None, (1, 0), ctx.gradients[index])
-            results[1 + index] = from_dlpack(result.to_dlpack())
+            pair, settings = (arrays[0], other), ctx.gradients[index]
+            results[1 + index] = as_tensor(_GRADIENTS.call(pair, None, (1, 0), settings, stream))
         return tuple(results)
 
 

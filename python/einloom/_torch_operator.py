@@ -17,6 +17,7 @@ from . import _torch_watchers as watchers
 from . import _types
 from ._call import Call
 from ._imports import when_imported
+from ._torch_gpu import stream_of
 from ._torch_lowering import count_flops, lowered
 from ._torch_step import (
     Step,
@@ -70,12 +71,19 @@ def _learn(inputs: Any, _: Any, __: Any, equation: str, dtype: Any, choices: Any
 _FAST = native.FastPath(_learn)
 
 
+def as_tensor(result: Any) -> Any:
+    """Of what a routine gives: the pool's memory on the CPU, and a tensor already on a GPU."""
+    return from_dlpack(result.to_dlpack()) if type(result) is native.Array else result
+
+
 def _compute(what: Step, operands: Sequence[Any]) -> Any:
     scalars, settings = (what.alpha, 0), (what.equation, what.dtype, what.choices)
-    is_simple = operands[0].is_cpu and not any(map(torch.Tensor.is_neg, operands))
-    inputs = is_simple and watchers.borrow(operands, if_plain=False)
-    if inputs and (result := _FAST.call(inputs, None, scalars, settings)) is not None:
-        return from_dlpack(result.to_dlpack())
+    first = operands[0]
+    is_simple = (first.is_cpu or first.is_cuda) and not any(map(torch.Tensor.is_neg, operands))
+    if inputs := is_simple and watchers.borrow(operands):
+        result = _FAST.call(inputs, None, scalars, settings, stream_of(first))
+        if result is not None:
+            return as_tensor(result)
     with torch.no_grad():
         call = Call("einsum", operands, None, may_be_lazy=True)
     return call.run(_FAST.find(tuple(call.inputs), None, scalars, *settings), scalars)

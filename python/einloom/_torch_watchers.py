@@ -4,7 +4,7 @@ Our kernels read and write memory behind PyTorch's back, which is right only if 
 watcher sets a key of PyTorch's dispatcher, on the thread or on a tensor. So instead of listing the
 watchers that we know, we check that no key is set but those of an ordinary tensor.
 
-These are the only questions that need private names of PyTorch's. If one is missing, the answer is
+These questions need private names of PyTorch's. If one is missing, the answer is
 the one that leads to public functions alone.
 """
 
@@ -33,8 +33,11 @@ def _keys(*names: str) -> int:
         return 0
 
 
-_PLAIN = _keys("CPU", "AutogradCPU", "AutocastCPU", "ADInplaceOrView", "BackendSelect", "Conjugate")
-_ORDINARY = _PLAIN | _keys("CUDA", "AutogradCUDA", "AutocastCUDA", "Negative")
+_PLAIN_CPU, _PLAIN_CUDA = (
+    _keys(x, f"Autograd{x}", f"Autocast{x}", "ADInplaceOrView", "BackendSelect", "Conjugate")
+    for x in ("CPU", "CUDA")
+)
+_ORDINARY = _PLAIN_CPU | _PLAIN_CUDA | _keys("Negative")
 #: Those of `torch.func`, and of torch.compile around it.
 _TRANSFORMS = _keys(
     *("FuncTorchDynamicLayerFrontMode", "FuncTorchDynamicLayerBackMode", "FuncTorchVmapMode"),
@@ -108,14 +111,19 @@ def dispatch(tensors: Sequence[Any]) -> Dispatch:
     return Dispatch.OPERATOR
 
 
-def borrow(tensors: Sequence[Any], if_plain: bool = True) -> tuple[native.Array, ...] | None:
-    """Their memory. Plain tensors are dense, on the CPU, outside autocast, and fit for `KERNEL`."""
-    if if_plain and (
-        torch.compiler.is_compiling()
-        or _watchers(tensors) | _PLAIN != _PLAIN
-        or torch.is_autocast_enabled("cpu")
-    ):
-        return None
+def are_plain(tensors: Sequence[Any], may_be_on_gpu: bool = True) -> bool:
+    """Whether they are dense, on one kind of device, outside autocast, and fit for `KERNEL`."""
+    if torch.compiler.is_compiling():
+        return False
+    keys = _watchers(tensors)
+    if keys | _PLAIN_CPU == _PLAIN_CPU:
+        return not torch.is_autocast_enabled("cpu")
+    is_on_gpu = may_be_on_gpu and keys | _PLAIN_CUDA == _PLAIN_CUDA
+    return is_on_gpu and not torch.is_autocast_enabled("cuda")
+
+
+def borrow(tensors: Sequence[Any]) -> tuple[native.Array, ...] | None:
+    """Their memory, as it is for the current stream."""
     arrays = []
     try:
         for x in tensors:

@@ -12,11 +12,9 @@
 #include <utility>
 #include <vector>
 
-#include "backend/backend.hpp"
 #include "core/checked.hpp"
 #include "core/dtypes.hpp"
 #include "core/names.hpp"
-#include "gil.hpp"
 #include "memory/cache.hpp"
 
 namespace einloom::python {
@@ -65,13 +63,24 @@ Device from_dlpack_device(int type, int index) {
   }
 }
 
+/// Up to version 14, CuPy divides a stride in bytes by the element's size as an unsigned number.
+/// What that makes of a negative one is too large to mean anything else.
+std::int64_t signed_stride(std::int64_t stride, std::int64_t element_bytes) {
+  std::uint64_t bytes = 0;
+  if (__builtin_mul_overflow(stride, element_bytes, &bytes)) return stride;
+  return static_cast<std::int64_t>(bytes) / element_bytes;
+}
+
 /// Consumes the capsule. Its deleter runs when the last copy of the Array has gone.
 template <class Tensor>
 std::optional<Array> consume(nb::handle capsule, bool conjugate) {
   Tensor tensor;
   if (!nb::try_cast(capsule, tensor, false)) return std::nullopt;
-  Layout layout(tensor.shape_ptr(), tensor.stride_ptr(), tensor.ndim());
-  Array array{{{from_dlpack_type(tensor.dtype()), std::move(layout)}}};
+  const DType dtype = from_dlpack_type(tensor.dtype());
+  Strides strides(tensor.stride_ptr(), tensor.stride_ptr() + tensor.ndim());
+  for (std::int64_t& stride : strides)
+    stride = signed_stride(stride, static_cast<std::int64_t>(size_of(dtype)));
+  Array array{{{dtype, Layout(tensor.shape_ptr(), strides.data(), tensor.ndim())}}};
   array.op = conjugate ? Op::conj : Op::identity;
   array.device = from_dlpack_device(tensor.device_type(), tensor.device_id());
   array.data = const_cast<void*>(tensor.data());
@@ -150,23 +159,6 @@ void* output_data(nb::handle array, std::string_view operation) {
 }
 
 void bind_arrays(nb::module_& module) {
-  nb::class_<Stream>(module, "Stream")
-      .def(
-          "__init__",
-          [](Stream* self, std::string_view name, std::uintptr_t handle) {
-            const Device device = detail::parse_device(name, "stream");
-            detail::require_device("einloom", device);
-            // NOLINTNEXTLINE(performance-no-int-to-ptr): frameworks give streams as integers
-            void* native = reinterpret_cast<void*>(handle);
-            new (self) Stream(handle != 0 ? Stream::from_cuda(native, device.index)
-                                          : Stream::default_for(device));
-          },
-          "device"_a, "handle"_a = 0)
-      .def("synchronize", [](const Stream& self) {
-        const Unlocked unlocked;
-        self.synchronize();
-      });
-
   nb::class_<Spec>(module, "Spec")
       .def(
           "__init__",
@@ -196,7 +188,8 @@ void bind_arrays(nb::module_& module) {
       .def("to_dlpack", to_dlpack, nb::rv_policy::reference);
   module.def("from_numpy", from_numpy);
   module.def("from_dlpack", from_dlpack, "capsule"_a, "conjugate"_a = false);
-  module.def("rent", rent);
+  module.def("rent",
+             [](const Spec& spec, const BorrowedStream& on) { return rent(spec, on.stream()); });
 }
 
 }  // namespace einloom::python

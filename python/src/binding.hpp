@@ -14,6 +14,7 @@
 #include <einloom/einsum.hpp>
 #include <einloom/layout.hpp>
 #include <einloom/scalar.hpp>
+#include <einloom/stream.hpp>
 
 #include "execution/stages.hpp"
 
@@ -97,6 +98,32 @@ const void* input_data(nb::handle array);
 void* output_data(nb::handle array, std::string_view operation);
 void bind_arrays(nb::module_& module);
 
+// stream.cpp
+
+/// See `Stream` in _einloom.pyi. Only the thread that named it uses it, so it may be a per-thread
+/// default stream.
+class BorrowedStream {
+ public:
+  struct NewArray {
+    nb::object array;
+    void* data;
+  };
+
+  BorrowedStream(Device device, void* native, nb::object allocate);
+
+  const Stream& stream() const { return stream_; }
+  /// An uninitialised array of the library's own.
+  NewArray new_array(const Spec& spec) const;
+
+ private:
+  class Allocator;
+
+  std::shared_ptr<Allocator> allocator_;
+  Stream stream_;
+};
+
+void bind_stream(nb::module_& module);
+
 // fast_path.cpp
 
 /// Shorter work keeps the GIL: getting it back from a busy thread can take milliseconds.
@@ -105,21 +132,27 @@ inline constexpr double shortest_unlocked_seconds = 10e-6;
 /// Work that is planned for arrays of one signature, which it does not check.
 class Routine {
  public:
-  Routine(const EinsumOperand& output, Device device) : output_{output} { output_.device = device; }
+  Routine(std::string_view name, const EinsumOperand& output, Device device)
+      : name_(name), output_{output} {
+    output_.device = device;
+  }
   virtual ~Routine() = default;
 
-  /// A whole call. With no `out`, which is for the CPU only, the result is of the operands' kind: a
-  /// NumPy array or scalar, or an `Array`.
-  nb::object call(const nb::tuple& operands, nb::handle out, const nb::tuple& scalars) const;
+  /// A whole call. On a GPU it is only queued, on `stream`, whose library makes any new result. On
+  /// the CPU such a result is of the operands' kind: a NumPy array or scalar, or an `Array`.
+  nb::object call(const nb::tuple& operands, nb::handle out, const nb::tuple& scalars,
+                  const BorrowedStream* stream) const;
 
   const Spec& output() const { return output_; }
   /// Throws `OutOfMemory` before an output that cannot be used is allocated.
   virtual void require_memory_with_output() const {}
 
  private:
-  virtual void execute(const nb::tuple& operands, nb::handle out,
-                       const nb::tuple& scalars) const = 0;
+  /// `stream` is null on the CPU.
+  virtual void execute(const nb::tuple& operands, void* output, const nb::tuple& scalars,
+                       const Stream* stream) const = 0;
 
+  std::string_view name_;
   Spec output_;
 };
 

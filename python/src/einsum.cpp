@@ -68,7 +68,7 @@ std::vector<OperandView> to_views(nb::handle specs, nb::handle conj) {
 class Kernel : public Routine {
  public:
   explicit Kernel(EinsumPtr einsum)
-      : Routine(einsum->executable().output(), einsum->executable().settings().device),
+      : Routine("einsum", einsum->executable().output(), einsum->executable().settings().device),
         einsum_(std::move(einsum)),
         is_brief_(executable().estimated_seconds() < shortest_unlocked_seconds) {}
 
@@ -76,10 +76,22 @@ class Kernel : public Routine {
   void require_memory_with_output() const override { executable().require_memory_with_output(); }
 
   void run(const nb::tuple& operands, nb::handle out, const nb::tuple& scalars,
-           const Stream* stream, nb::handle slices, nb::handle listener) const {
+           const BorrowedStream& on, nb::handle slices, nb::handle listener) const {
+    const Stream* stream = on.stream().device().is_cpu() ? nullptr : &on.stream();
+    execute(operands, output_data(out, "einsum"), scalars, stream, slices, listener);
+  }
+
+ private:
+  void execute(const nb::tuple& operands, void* output, const nb::tuple& scalars,
+               const Stream* stream) const override {
+    execute(operands, output, scalars, stream, Py_None, Py_None);
+  }
+
+  void execute(const nb::tuple& operands, void* output, const nb::tuple& scalars,
+               const Stream* stream, nb::handle slices, nb::handle listener) const {
     EinsumCall call{.alpha = to_scalar(scalars[0], "einsum: alpha"),
                     .beta = to_scalar(scalars[1], "einsum: beta")};
-    if (stream != nullptr && !stream->device().is_cpu()) call.stream = stream;
+    call.stream = stream;
     std::vector<SliceRange> ranges;
     if (!slices.is_none()) {
       for (const nb::handle range : slices) {
@@ -93,18 +105,13 @@ class Kernel : public Routine {
     const std::span inputs(many.empty() ? few.data() : many.data(), operands.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = input_data(operands[i]);
     call.inputs = inputs;
-    call.output = output_data(out, "einsum");
+    call.output = output;
     if (is_brief_) return executable().run(call);
 
     const Unlocked unlocked;
     const Progress progress = unlocked.progress(listener);
     call.progress = &progress;
     executable().run(call);
-  }
-
- private:
-  void execute(const nb::tuple& operands, nb::handle out, const nb::tuple& scalars) const override {
-    run(operands, out, scalars, nullptr, Py_None, Py_None);
   }
 
   EinsumPtr einsum_;

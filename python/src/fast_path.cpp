@@ -216,13 +216,13 @@ class FastPath {
   }
 
   nb::object call(const nb::tuple& operands, nb::handle out, const nb::tuple& scalars,
-                  const nb::tuple& settings) {
+                  const nb::tuple& settings, const BorrowedStream* stream) {
     if (!signature_.describe(operands, out, scalars, settings)) return otherwise_;
     const Entry entry = look_up(operands, out, scalars, settings);
     if (entry.routine == nullptr) return entry.answer;
-    if (entry.tally == nullptr) return entry.routine->call(operands, out, scalars);
+    if (entry.tally == nullptr) return entry.routine->call(operands, out, scalars, stream);
     const auto start = std::chrono::steady_clock::now();
-    nb::object result = entry.routine->call(operands, out, scalars);
+    nb::object result = entry.routine->call(operands, out, scalars, stream);
     entry.tally->add(
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     return result;
@@ -316,17 +316,25 @@ class FastPath {
 
 }  // namespace
 
-nb::object Routine::call(const nb::tuple& operands, nb::handle out,
-                         const nb::tuple& scalars) const {
+nb::object Routine::call(const nb::tuple& operands, nb::handle out, const nb::tuple& scalars,
+                         const BorrowedStream* stream) const {
+  const bool is_on_gpu = !output_.device->is_cpu();
+  if (is_on_gpu && stream == nullptr) detail::fail(name_, ": work on a GPU needs a stream");
+  const Stream* queue = is_on_gpu ? &stream->stream() : nullptr;
   if (!out.is_none()) {
-    execute(operands, out, scalars);
+    execute(operands, output_data(out, name_), scalars, queue);
     return nb::borrow(out);
   }
   require_memory_with_output();
+  if (is_on_gpu) {
+    auto [result, data] = stream->new_array(output_);
+    execute(operands, data, scalars, queue);
+    return std::move(result);
+  }
   const bool is_numpy = is_plain_ndarray(operands[0]);
   nb::object result =
       is_numpy ? new_ndarray(output().dtype, output().layout) : nb::cast(rent(output(), {}));
-  execute(operands, result, scalars);
+  execute(operands, output_data(result, name_), scalars, queue);
   return is_numpy ? as_numpy_result(std::move(result)) : result;
 }
 
@@ -334,7 +342,8 @@ void bind_fast_path(nb::module_& module) {
   nb::class_<Routine>(module, "Routine")
       .def_prop_ro("output", &Routine::output)
       .def("require_memory_with_output", &Routine::require_memory_with_output)
-      .def("call", &Routine::call, "operands"_a, "out"_a.none(), "scalars"_a);
+      .def("call", &Routine::call, "operands"_a, "out"_a.none(), "scalars"_a,
+           "stream"_a = nb::none());
   nb::class_<Tally>(module, "Tally")
       .def(nb::init<>())
       .def_ro("calls", &Tally::calls)
@@ -346,7 +355,8 @@ void bind_fast_path(nb::module_& module) {
       .def_static("clear_all", &FastPath::clear_all)
       .def("trust", &FastPath::trust)
       .def("find", &FastPath::find, "operands"_a, "out"_a.none(), "scalars"_a, "settings"_a)
-      .def("call", &FastPath::call, "operands"_a, "out"_a.none(), "scalars"_a, "settings"_a);
+      .def("call", &FastPath::call, "operands"_a, "out"_a.none(), "scalars"_a, "settings"_a,
+           "stream"_a = nb::none());
 }
 
 }  // namespace einloom::python

@@ -26,6 +26,18 @@ template <class Function, class... Arguments>
   return result;
 }
 
+/// Holds the GIL for its lifetime, whether or not the thread had it.
+class Locked {
+ public:
+  Locked() : before_(surviving_exit(PyGILState_Ensure)) {}
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+  ~Locked() { PyGILState_Release(before_); }
+
+ private:
+  PyGILState_STATE before_;
+};
+
 /// Gives up the GIL for its lifetime.
 class Unlocked {
  public:

@@ -116,9 +116,10 @@ Shape to_shape(nb::handle integers) {
 }
 
 nb::tuple to_tuple(const Shape& shape) {
-  nb::list entries;
-  for (const std::int64_t entry : shape) entries.append(entry);
-  return nb::tuple(entries);
+  const nb::object entries = checked(PyTuple_New(std::ssize(shape)));
+  for (std::size_t i = 0; i < shape.size(); ++i)
+    PyTuple_SET_ITEM(entries.ptr(), i, checked(PyLong_FromLongLong(shape[i])).release().ptr());
+  return nb::borrow<nb::tuple>(entries);
 }
 
 Scalar to_scalar(nb::handle number, std::string_view what) {
@@ -159,6 +160,7 @@ NB_MODULE(_einloom, module) {
   }
 
   bind_arrays(module);
+  bind_stream(module);
   bind_numpy(module);
   bind_fast_path(module);
   bind_einsum(module);
@@ -178,5 +180,8 @@ NB_MODULE(_einloom, module) {
   module.def("get_num_threads", get_num_threads);
   module.def("set_num_threads", set_num_threads);
   module.def("clear_plan_caches", detail::clear_plan_caches);
-  module.def("empty_cache", empty_cache);
+  module.def("empty_cache", [] {
+    const Unlocked unlocked;  // it waits for any GPU
+    empty_cache();
+  });
 }

@@ -25,27 +25,26 @@ using Names = std::vector<std::string>;
 /// only queued.
 class Operation : public Routine {
  public:
-  Operation(const Definition& what, const Stream& stream)
-      : Routine({what.formula.operands[D]->dtype, what.formula.operands[D]->layout},
-                stream.device()),
-        state_(what.formula, what.scalars, {.blocking = stream.device().is_cpu(), .stream = stream},
-               {}),
-        name_(what.formula.name),
-        scalar_name_(std::string(name_) + ": a scalar"),
+  Operation(const Definition& what, Device device)
+      : Routine(what.formula.name,
+                {what.formula.operands[D]->dtype, what.formula.operands[D]->layout}, device),
+        state_(what.formula, what.scalars, {.blocking = device.is_cpu()}, {}),
+        scalar_name_(std::string(what.formula.name) + ": a scalar"),
         is_binary_(what.scalars == ScalarMap::binary),
-        is_brief_(stream.device().is_cpu() &&
-                  state_.plan().estimated_seconds() < shortest_unlocked_seconds) {}
+        is_brief_(state_.plan().estimated_seconds() < shortest_unlocked_seconds) {}
 
  private:
-  void execute(const nb::tuple& operands, nb::handle out, const nb::tuple& scalars) const override {
+  void execute(const nb::tuple& operands, void* result, const nb::tuple& scalars,
+               const Stream* stream) const override {
     // The second of two inputs is C, and is scaled by gamma.
     const auto role = [&](std::size_t i) { return i == 1 && is_binary_ ? 2 : i; };
     std::array<std::optional<Input>, 3> inputs;
-    const Output output(output_data(out, name_));
+    const Output output(result);
     OperationState::Call call{nullptr, nullptr, nullptr, &output};
     for (std::size_t i = 0; i < operands.size(); ++i)
       call.at(role(i)) = &inputs.at(i).emplace(input_data(operands[i]));
     ExecuteOptions options{.alpha = to_scalar(scalars[0], scalar_name_)};
+    if (stream != nullptr) options.stream = *stream;
     for (std::size_t i = 1; i < scalars.size(); ++i)
       (role(i) == 1 ? options.beta : options.gamma) = to_scalar(scalars[i], scalar_name_);
     if (is_brief_) return state_.execute(call, options);
@@ -59,7 +58,6 @@ class Operation : public Routine {
   }
 
   OperationState state_;
-  std::string_view name_;
   std::string scalar_name_;
   bool is_binary_;
   bool is_brief_;
@@ -68,7 +66,8 @@ class Operation : public Routine {
 /// `specs` are the network's inputs and then its output. `binary` has a reduction's operator, or
 /// else those that join the inputs.
 Operation plan(const Network& network, const std::vector<Spec>& specs, const Names& unary,
-               const Names& binary, bool reduces, bool groups_right, const Stream& stream) {
+               const Names& binary, bool reduces, bool groups_right) {
+  const Device device = *specs[0].device;
   const std::string_view name = reduces ? "reduce" : "elementwise";
   std::vector<Operand> x;
   for (std::size_t i = 0; i < specs.size(); ++i) {
@@ -79,11 +78,11 @@ Operation plan(const Network& network, const std::vector<Spec>& specs, const Nam
   }
   std::vector<Op> op;
   for (const std::string& each : binary) op.push_back(parse_name<Op>(each, name));
-  if (reduces) return {define_reduction(name, x[0], x[1], x[1], op[0]), stream};
-  if (op.empty()) return {define_permutation(name, x[0], x[1]), stream};
-  if (op.size() == 1) return {define_binary(name, x[0], x[1], x[2], op[0]), stream};
+  if (reduces) return {define_reduction(name, x[0], x[1], x[1], op[0]), device};
+  if (op.empty()) return {define_permutation(name, x[0], x[1]), device};
+  if (op.size() == 1) return {define_binary(name, x[0], x[1], x[2], op[0]), device};
   const Grouping grouping = groups_right ? Grouping::right : Grouping::left;
-  return {define_trinary(name, x[0], x[1], x[2], x[3], op[0], op[1], grouping), stream};
+  return {define_trinary(name, x[0], x[1], x[2], x[3], op[0], op[1], grouping), device};
 }
 
 }  // namespace

@@ -86,6 +86,13 @@ def test_offset_and_signed_strides_are_honoured_and_the_deleter_runs_once():
     assert_array_equal(einsum("ij->ji", Producer(None, 0)), MIRRORED[:, ::-1].T)
 
 
+def test_a_negative_stride_that_was_divided_as_unsigned_is_read_as_meant():
+    as_cupy_14_exports_it = (4, (-8 % 2**64) // 8)
+    assert_array_equal(einsum("ij->ij", Producer(as_cupy_14_exports_it), alpha=2), 2 * MIRRORED)
+    with pytest.raises(ValueError, match=r"64 bits|too large"):
+        einsum("ij->", Producer((4, 2**62)))
+
+
 def test_the_read_only_flag_is_honoured():
     writable, read_only = Producer(), Producer(flags=READ_ONLY)
     assert einsum("ij->ij", read_only, out=writable, alpha=2) is writable

@@ -17,7 +17,7 @@ from .._arguments import Equation, Options, spell
 from .._special_cases import tensordot_equation
 from .._torch_fast import recorder
 from .._torch_operator import records
-from .._torch_watchers import borrow
+from .._torch_watchers import are_plain, borrow
 from .blas import Product
 from .miniature import Layout
 from .service import (
@@ -62,7 +62,7 @@ class _OnTorch(Service):
             term, _, output = settings[0].partition("->")
             if set(term) == set(output):
                 return self._only_a_view(Request(arguments, keywords))
-        arrays = borrow(tensors) if tensors else None
+        arrays = borrow(tensors) if tensors and are_plain(tensors, may_be_on_gpu=False) else None
         if arrays is None:
             return self._watched(Request(arguments, keywords))
         detour = self.fast.call(arrays, None, (1, 0), (*settings, records(tensors)))
