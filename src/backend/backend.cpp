@@ -1,13 +1,12 @@
 #include "backend/backend.hpp"
 
-#include "core/dtypes.hpp"
 #include "core/message.hpp"
 
 namespace einloom::detail {
 
-Precision precision_of_steps(const Backend& backend, DType dtype, Precision asked) {
+Precision precision_between_halves(const Backend& backend, Precision asked) {
   const bool is_open = asked == Precision::standard || asked == Precision::normwise;
-  return backend.favours_halves && is_small_float(dtype) && is_open ? Precision::high : asked;
+  return backend.favours_halves && is_open ? Precision::high : asked;
 }
 
 const Backend& backend_of(DeviceType type) {

@@ -36,9 +36,9 @@ struct Backend {
   void (*prepare)(const Launch& launch, Device device) = nullptr;
 };
 
-/// The precision for the steps of work whose inputs and result all fit in `dtype`. A half-precision
-/// result cannot show the last bits of the f32 temporaries on the way to it.
-Precision precision_of_steps(const Backend& backend, DType dtype, Precision asked);
+/// The precision for the steps of work whose inputs and result are of half types. Such a result
+/// cannot show the last bits of the f32 temporaries on the way to it.
+Precision precision_between_halves(const Backend& backend, Precision asked);
 
 /// Null for a type that has none. It is defined in registry.cpp, the one file that names the back
 /// ends, so a program that links a definition of its own has back ends of its own.

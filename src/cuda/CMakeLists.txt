@@ -5,16 +5,17 @@ endif()
 
 target_sources(einloom_internal PRIVATE
   backend.cpp
-  kernels/fold.cu kernels/gett.cu kernels/map.cu
+  kernels/fold.cu kernels/gett.cu kernels/map.cu kernels/split.cu
   plan/gemm.cpp plan/gett.cpp plan/kernel_launch.cpp plan/map.cpp plan/modes.cpp
-  plan/plan.cpp plan/reduce.cpp plan/split_k.cpp
-  runtime/cublas.cpp runtime/devices.cpp runtime/launch.cpp runtime/memory.cpp runtime/status.cpp
+  plan/pieces.cpp plan/plan.cpp plan/reduce.cpp plan/split_k.cpp
+  runtime/cublas.cpp runtime/cublas_location.cpp
+  runtime/devices.cpp runtime/launch.cpp runtime/memory.cpp runtime/status.cpp
   runtime/streams.cpp)
 
 # The runtime is linked statically, and itself opens the driver only when it is first called. With
 # cuBLAS opened by hand too, the library loads on a machine that has neither.
 target_link_libraries(einloom_internal PRIVATE CUDA::cudart_static)
-set_source_files_properties(runtime/cublas.cpp TARGET_DIRECTORY einloom_internal PROPERTIES
+set_source_files_properties(runtime/cublas_location.cpp TARGET_DIRECTORY einloom_internal PROPERTIES
   COMPILE_DEFINITIONS "EINLOOM_CUDA_LIBRARY_DIR=\"${CUDAToolkit_LIBRARY_DIR}\"")
 set_target_properties(einloom_internal PROPERTIES
   CUDA_STANDARD 20

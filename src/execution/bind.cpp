@@ -75,7 +75,8 @@ class EinsumExecutable::Binder {
         loop_(executable.loop_),
         network_(plan_.network),
         settings_(executable.settings_),
-        stop_(stop) {}
+        stop_(stop),
+        backend_(backend_of(settings_.device.type)) {}
 
   void run() {
     check_types();
@@ -175,6 +176,12 @@ class EinsumExecutable::Binder {
     self_.steps_.push_back(plan_each_shape(a, b, d, compute, merges));
   }
 
+  /// An f32 output takes the sums of a half-precision network unrounded.
+  Precision precision_of_steps() const {
+    const bool ends_in_halves = is_small_float(plan_.dtype) && self_.output_.dtype != DType::f32;
+    return ends_in_halves ? precision_between_halves(backend_, self_.precision_) : self_.precision_;
+  }
+
   Variants plan_each_shape(const Factor& a, const Factor& b, const Factor& d, DType compute,
                            bool merges, const TwinOperands& pair = {}) {
     check_stop(stop_);
@@ -182,7 +189,7 @@ class EinsumExecutable::Binder {
     plans.reserve(shapes_.size());
     for (const auto& extents : shapes_) {
       Problem problem = make_problem(a, b, d, compute, merges, extents, pair.twins);
-      problem.precision = self_.precision_;
+      problem.precision = precision_of_steps();
       problem.symmetry = pair.symmetry;
       plans.push_back(plan_step(std::move(problem), {a.conversion, b.conversion, {}, d.conversion},
                                 plan_.dtype, settings_, stop_));
@@ -194,9 +201,7 @@ class EinsumExecutable::Binder {
 
   void add_last_step(const Factor& a, const Factor& b) {
     add_step(a, b, sum(0), self_.compute_, true);
-    if (network_.operands() < 3 || !self_.conversions_.empty() ||
-        !backend_of(settings_.device.type).uses_symmetry)
-      return;
+    if (network_.operands() < 3 || !self_.conversions_.empty() || !backend_.uses_symmetry) return;
     for (const TwinOperands& pair : find_twin_operands(plan_, self_.inputs_, tensors_))
       self_.symmetric_steps_.push_back(
           {pair.first, pair.second, plan_each_shape(a, b, sum(0), self_.compute_, true, pair)});
@@ -228,8 +233,25 @@ class EinsumExecutable::Binder {
     return {&output_axes_, self_.output_.dtype, Op::identity, self_.conversion(output), {output}};
   }
 
+  /// By step, whether its result is kept in bf16: a contraction reads it, and may round it anyway.
+  std::vector<bool> find_rounded_results() const {
+    std::vector<bool> is_rounded(plan_.steps.size());
+    if (!backend_.favours_halves || self_.precision_ != Precision::low ||
+        self_.compute_ != DType::f32) {
+      return is_rounded;
+    }
+    for (const NetworkStep& reader : plan_.steps) {
+      if (reader.right < 0 || reader.flops <= 2 * reader.elements) continue;
+      for (const int tensor : {reader.left, reader.right}) {
+        if (tensor >= network_.operands()) is_rounded[tensor - network_.operands()] = true;
+      }
+    }
+    return is_rounded;
+  }
+
   void bind_steps() {
     const DType compute = self_.compute_;
+    const std::vector<bool> is_rounded = find_rounded_results();
     self_.steps_.reserve(plan_.steps.size() + partial_sums_);
     loop_.steps.reserve(plan_.steps.size() + partial_sums_);
     for (int i = 0; i < std::ssize(plan_.steps); ++i) {
@@ -244,8 +266,9 @@ class EinsumExecutable::Binder {
         return x.axes == nullptr ||
                (!is_complex(x.dtype) && x.op == Op::identity && !x.conversion.casts);
       };
-      step_dtypes_.push_back(is_real(a) && is_real(b) ? real_type(compute) : compute);
-      add_step(a, b, factor(network_.operands() + i), step_dtypes_.back(), false);
+      const DType arithmetic = is_real(a) && is_real(b) ? real_type(compute) : compute;
+      step_dtypes_.push_back(is_rounded[i] ? DType::bf16 : arithmetic);
+      add_step(a, b, factor(network_.operands() + i), arithmetic, false);
       if (!step.per_slice) loop_.steps.back().depends_on = CutSet{0};
     }
     for (int level = 0; level < partial_sums_; ++level) {
@@ -260,6 +283,7 @@ class EinsumExecutable::Binder {
   const Network& network_;
   Settings settings_;  // of the steps
   const std::stop_token& stop_;
+  const Backend& backend_;
 
   Axes output_axes_;
   std::vector<Axes> tensors_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backend/backend.hpp"
+#include "core/dtypes.hpp"
 #include "core/message.hpp"
 #include "problem/sequence.hpp"
 
@@ -38,6 +39,9 @@ class Finder {
       }
     }
     if (found_.size() > 1) rank();
+    if (backend_.prepare != nullptr) {
+      for (const Candidate& each : found_) backend_.prepare(*each.launch, settings_.device);
+    }
     return std::move(found_);
   }
 
@@ -70,7 +74,7 @@ class Finder {
   }
 
   void add_transposed(Roles transposed, Algorithm algorithm, std::size_t room) {
-    const Program program = 
+    const Program program =
         lower(problem_, {.transposed = transposed, .keeps_halves = backend_.favours_halves});
     if (program.scratch_bytes <= room) add(program, algorithm);
   }
@@ -121,7 +125,13 @@ class Finder {
 
 std::vector<Candidate> find_candidates(const Problem& problem, const Settings& settings,
                                        const std::stop_token& stop) {
-  return Finder(problem, settings, stop).find();
+  if (!std::ranges::all_of(problem.dtype, is_small_float))
+    return Finder(problem, settings, stop).find();
+  // A sum that is taken first, or an operator's result, is held in f32.
+  Problem of_halves = problem;
+  of_halves.precision =
+      precision_between_halves(backend_of(settings.device.type), problem.precision);
+  return Finder(of_halves, settings, stop).find();
 }
 
 LaunchPtr plan_without_product(const Problem& problem, const Settings& settings) {

@@ -47,7 +47,7 @@ std::string to_string(const Info& info) {
     const Info::Gpu& gpu = info.gpus[index];
     text += concat("\ncuda:", index, ": ", gpu.name, ", ", format_bytes(gpu.memory_bytes));
   }
-  return concat(text, "\ncuBLAS: ", info.why_no_cublas.empty() ? "loaded" : "unavailable: ",
+  return concat(text, "\ncuBLAS: ", info.why_no_cublas.empty() ? "available" : "unavailable: ",
                 info.why_no_cublas);
 }
 

@@ -19,25 +19,9 @@ constexpr Roles matrices = bit(A) | bit(B) | bit(D);
 // Tells a contraction's modes apart: batch, rows, columns and summed.
 Roles group_of(const Mode& mode) { return mode.roles & matrices; }
 
-void canonicalize(Step& step) {
-  const Offsets offsets = canonicalize(step.problem);
-  for (const Role role : {A, B, C, D}) {
-    step.place[role].offset +=
-        offsets[role] * static_cast<std::int64_t>(size_of(step.problem.dtype[role]));
-  }
-}
-
 void add_step(Program& program, Step step) {
   canonicalize(step);
   program.steps.push_back(std::move(step));
-}
-
-Place allocate(Program& program, std::int64_t elements, DType dtype) {
-  const std::size_t offset = program.scratch_bytes;
-  const std::int64_t bytes = checked_mul(elements, size_of(dtype), "plan");
-  program.scratch_bytes =
-      round_up<std::size_t>(checked_add(bytes, offset, "plan"), workspace_alignment);
-  return {Place::scratch, static_cast<std::int64_t>(offset)};
 }
 
 // A step that takes an A of type `from` to a D of type `to`. It has no modes yet.
@@ -243,6 +227,22 @@ void append_transposed(Program& program, Step product, Lowering lowering) {
 
 }  // namespace
 
+void canonicalize(Step& step) {
+  const Offsets offsets = canonicalize(step.problem);
+  for (const Role role : {A, B, C, D}) {
+    step.place[role].offset +=
+        offsets[role] * static_cast<std::int64_t>(size_of(step.problem.dtype[role]));
+  }
+}
+
+Place allocate(Program& program, std::int64_t elements, DType dtype) {
+  const std::size_t offset = program.scratch_bytes;
+  const std::int64_t bytes = checked_mul(elements, size_of(dtype), "plan");
+  program.scratch_bytes =
+      round_up<std::size_t>(checked_add(bytes, offset, "plan"), workspace_alignment);
+  return {Place::scratch, static_cast<std::int64_t>(offset)};
+}
+
 Program lower(const Problem& problem, Lowering lowering) {
   bool folds_nothing = false;
   for (const Mode& mode : problem.modes) {
@@ -313,7 +313,8 @@ Roles fewest_transposes(const Problem& problem, bool keeps_halves) {
   Roles best = matrices;
   std::size_t best_bytes = SIZE_MAX;
   for (const Roles transposed : choices) {
-    const Program program = lower(problem, {.transposed = transposed, .keeps_halves = keeps_halves});
+    const Program program =
+        lower(problem, {.transposed = transposed, .keeps_halves = keeps_halves});
     const bool suffices = std::ranges::all_of(program.steps, [](const Step& step) {
       if (step.problem.kind() != Problem::Kind::contraction) return true;
       // On its way to a buffer, C is copied in any case.

@@ -31,6 +31,12 @@ struct Program {
   std::size_t scratch_bytes = 0;
 };
 
+/// Makes a step's Problem canonical, and moves its places to where its operands then begin.
+void canonicalize(Step& step);
+
+/// Adds room for an array to a program's scratch memory.
+Place allocate(Program& program, std::int64_t elements, DType dtype);
+
 /// The choices that lowering leaves open. They matter only to a contraction.
 struct Lowering {
   /// Sums a folded mode that only one factor has before multiplying. It costs a temporary, and

@@ -40,6 +40,7 @@ std::string name_of(const testing::TestParamInfo<Check>& check) { return check.p
 INSTANTIATE_TEST_SUITE_P(Kernels, Emulated, testing::ValuesIn(kernel_checks()), name_of);
 INSTANTIATE_TEST_SUITE_P(Interface, Emulated, testing::ValuesIn(interface_checks()), name_of);
 INSTANTIATE_TEST_SUITE_P(Runtime, Emulated, testing::ValuesIn(runtime_checks()), name_of);
+INSTANTIATE_TEST_SUITE_P(TensorCores, Emulated, testing::ValuesIn(tensor_core_checks()), name_of);
 INSTANTIATE_TEST_SUITE_P(Accuracy, Emulated, testing::ValuesIn(accuracy_checks()), name_of);
 
 TEST(DeviceChecks, CopyTheirCasesToTheDevice) {
@@ -83,12 +84,12 @@ TEST(Indices, CountPastThirtyTwoBits) {
 
 Problem step_of(const Case& problem) { return lower(problem_of(problem)).steps.back().problem; }
 
-/// What one engine offers with no workspace.
-Launches offers_of(std::string_view name, const Problem& step) {
+/// What one engine offers, by default with no workspace.
+Launches offers_of(std::string_view name, const Problem& step, std::size_t workspace_limit = 0) {
   const auto& engine = *std::ranges::find(cuda::engines(), name, &Engine<cuda::Chip>::name);
   Launches offers;
   if (engine.takes(step))
-    engine.offer(step, {.workspace_limit = 0}, cuda::describe_chip(0), offers);
+    engine.offer(step, {.workspace_limit = workspace_limit}, cuda::describe_chip(0), offers);
   return offers;
 }
 
@@ -115,7 +116,7 @@ TEST(Indices, ReachPastFourGibibytesInEveryKernel) {
             << launch->describe();
       }
     }
-    EXPECT_THAT(offers_of("cublas", step), testing::IsEmpty()) << "its strides are ints";
+    EXPECT_THAT(offers_of("cublas", step, SIZE_MAX), testing::IsEmpty()) << "its strides are ints";
   };
   run(Family::permutation, "ij->ji", {1, 3, 2, 4});
   run(Family::contraction, "ik,kj->ij", {7, 10, 15, 22});
@@ -155,9 +156,13 @@ TEST(Planner, RefusesToRunMoreBlocksThanAGridHolds) {
 
 /// Runs a product on cuBLAS, whatever the cost model would choose.
 void run_on_cublas(const Case& problem) {
-  const LaunchPtr launch = offers_of("cublas", step_of(problem)).at(0);
+  const LaunchPtr launch = offers_of("cublas", step_of(problem), 1 << 16).at(0);
+  Tensor<std::uint8_t, CudaDevice> workspace({1 << 16});
   Tensor<std::complex<double>, CudaDevice> data({3, 4});
-  launch->run({.a = data.raw_data(), .b = data.raw_data() + 4, .d = data.raw_data() + 8});
+  launch->run({.a = data.raw_data(),
+               .b = data.raw_data() + 4,
+               .d = data.raw_data() + 8,
+               .workspace = workspace.raw_data()});
   cuda::runtime.synchronize(0, nullptr);
 }
 

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <regex>
+
 #include <einloom/einloom.hpp>
 
 #include "ops/plan.hpp"
@@ -13,6 +15,7 @@ namespace {
 
 using namespace detail;
 using enum DType;
+using testing::HasSubstr;
 using Extents = std::map<char, std::int64_t>;
 
 PlanPtr plan_of(const Case& problem, Algorithm algorithm = Algorithm::automatic) {
@@ -21,6 +24,95 @@ PlanPtr plan_of(const Case& problem, Algorithm algorithm = Algorithm::automatic)
 
 Case contraction(std::string_view equation, const Extents& extents, DType dtype) {
   return dense_case(Family::contraction, equation, extents, dtype);
+}
+
+/// Whether a description has this many products on the tensor cores, which leaves none elsewhere.
+MATCHER_P(IsOnTensorCores, products, "") {
+  const std::regex product("cublas:[^;\n]* of b?f16|mma:");
+  return std::distance(std::sregex_iterator(arg.begin(), arg.end(), product), {}) == products;
+}
+
+std::string describe_network(std::string_view equation, const Extents& extents, DType input,
+                             DType output, Precision precision = Precision::standard) {
+  const auto operand = [&](std::string_view labels, DType dtype) {
+    Shape shape;
+    for (const char label : labels) shape.push_back(extents.at(label));
+    return EinsumOperand(dtype, Layout(shape));
+  };
+  const std::size_t arrow = equation.find("->");
+  std::vector<EinsumOperand> inputs;
+  for (std::size_t begin = 0; begin < arrow;) {
+    const std::size_t end = std::min(arrow, equation.find(',', begin));
+    inputs.push_back(operand(equation.substr(begin, end - begin), input));
+    begin = end + 1;
+  }
+  return Einsum(equation, inputs, operand(equation.substr(arrow + 2), output), {},
+                {.precision = precision, .device = Device::cuda()})
+      .describe();
+}
+
+const Extents matrices{{'i', 4096}, {'j', 4096}, {'k', 4096}, {'l', 4096}, {'m', 4096}};
+
+TEST(Routes, KeepLargeHalfContractionsOnTheTensorCores) {
+  for (const DType dtype : {f16, bf16}) {
+    Case with_operator = contraction("ik,kj->ij", matrices, dtype);
+    with_operator.a.op = Op::tanh;
+    Case of_both_types = contraction("ik,kj->ij", matrices, f16);
+    of_both_types.b->dtype = bf16;
+    of_both_types.c->dtype = of_both_types.d.dtype = f32;
+    for (const Case& problem : {
+             contraction("ik,kj->ij", matrices, dtype),
+             contraction("ik,kj->ij", {{'i', 4097}, {'j', 4099}, {'k', 4101}}, dtype),
+             contraction("ki,kj->ij", {{'i', 4096}, {'j', 1024}, {'k', 1 << 18}}, dtype),
+             contraction("kli,ljk->ij", {{'i', 768}, {'j', 768}, {'k', 64}, {'l', 4096}}, dtype),
+             contraction("akb,ck->acb", {{'a', 1 << 15}, {'b', 12}, {'c', 4096}, {'k', 8192}},
+                         dtype),
+             contraction("bik,bkj->bij", {{'b', 100'000}, {'i', 128}, {'j', 128}, {'k', 128}},
+                         dtype),
+             contraction("ikl,kj->ij", {{'i', 4096}, {'j', 4096}, {'k', 4096}, {'l', 2}}, dtype),
+             with_operator,
+             of_both_types,
+         }) {
+      EXPECT_THAT(plan_of(problem)->describe(), IsOnTensorCores(1)) << to_string(problem);
+    }
+  }
+}
+
+TEST(Routes, KeepEveryStepOfAHalfNetworkOnTheTensorCores) {
+  const Extents attention{{'b', 4}, {'h', 8}, {'q', 4096}, {'k', 4096}, {'d', 512}, {'e', 512}};
+  const Extents orbitals{{'p', 640}, {'q', 640}, {'r', 640}, {'a', 512}, {'b', 512}, {'c', 512}};
+  const Extents sites{{'a', 1024}, {'b', 1024}, {'c', 1024}, {'d', 1024}, {'s', 4}, {'w', 32}};
+  const std::pair<std::string_view, Extents> networks[] = {
+      {"ij,jk,kl->il", matrices},
+      {"ij,jk,kl,lm->mi", matrices},
+      {"ki,kj,jl->il", {{'i', 2048}, {'j', 2048}, {'k', 1 << 17}, {'l', 2048}}},
+      {"bhqd,bhkd,bhke->bqhe", attention},
+      {"pqr,pa,qb,rc->abc", orbitals},
+      {"awb,asc,bsd->cwd", sites},
+  };
+  for (const DType dtype : {f16, bf16}) {
+    for (const auto& [equation, extents] : networks) {
+      EXPECT_THAT(describe_network(equation, extents, dtype, dtype),
+                  IsOnTensorCores(std::ranges::count(equation, ',')));
+    }
+  }
+}
+
+TEST(Routes, DropNoBitsThatTheCallerCouldSee) {
+  const auto is_in_f32 = testing::AllOf(HasSubstr("of f32"), testing::Not(HasSubstr("pieces")));
+  EXPECT_THAT(describe_network("ij,jk,kl->il", matrices, f32, f32), is_in_f32);
+  EXPECT_THAT(describe_network("ij,jk,kl->il", matrices, bf16, f32), is_in_f32);
+  EXPECT_THAT(describe_network("ij,jk,kl->il", matrices, bf16, bf16, Precision::strict), is_in_f32);
+}
+
+TEST(Routes, CutF32IntoAsManyPiecesAsThePrecisionNeeds) {
+  const auto describe = [](Precision precision) {
+    return describe_network("ij,jk,kl->il", matrices, f32, f32, precision);
+  };
+  EXPECT_THAT(describe(Precision::high), HasSubstr("4096x4096x12288"));
+  // The intermediate is of bf16, so the second step has only one input to convert.
+  EXPECT_THAT(describe(Precision::low), HasSubstr("through 32 MiB"));
+  EXPECT_THAT(describe(Precision::low), IsOnTensorCores(2));
 }
 
 TEST(Routes, TransposeMoreThanTwoGibibytesOnALargeGpu) {

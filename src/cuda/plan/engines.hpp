@@ -13,14 +13,19 @@ namespace einloom::detail::cuda {
 bool map_takes(const Problem& problem);
 void offer_map(const Problem& problem, const Target& target, const Chip& chip, Launches& offers);
 
-/// A contraction in cuBLAS's types. It is offered a launch if it is a strided batch of matrix
-/// products, and cuBLAS is there.
+/// A contraction whose inputs have one of cuBLAS's types. It is offered a launch if it is a strided
+/// batch of matrix products, and cuBLAS is there and may have a workspace.
 bool cublas_takes(const Problem& problem);
 void offer_cublas(const Problem& problem, const Target& target, const Chip& chip, Launches& offers);
 
 /// Any floating-point contraction.
 bool gett_takes(const Problem& problem);
 void offer_gett(const Problem& problem, const Target& target, const Chip& chip, Launches& offers);
+
+/// A real contraction in f32 whose precision lets its inputs be cut into pieces of bf16. It is
+/// offered launches if the workspace holds those, and cuBLAS is there.
+bool pieces_takes(const Problem& problem);
+void offer_pieces(const Problem& problem, const Target& target, const Chip& chip, Launches& offers);
 
 /// Any Problem with a fold.
 bool reduce_takes(const Problem& problem);

@@ -1,12 +1,17 @@
 // The cublas engine: finds the strided batch of matrix products in a contraction, and gives it to
 // cuBLAS.
 
+#include "cuda/plan/gemm.hpp"
+
 #include <algorithm>
 #include <cassert>
+#include <numeric>
 #include <optional>
+#include <utility>
 
 #include "core/checked.hpp"
 #include "core/dtypes.hpp"
+#include "cuda/backend.hpp"
 #include "cuda/plan/cost.hpp"
 #include "cuda/plan/engines.hpp"
 #include "cuda/plan/kernel_launch.hpp"
@@ -15,6 +20,7 @@
 #include "problem/canonical.hpp"
 #include "problem/dimension.hpp"
 #include "problem/program.hpp"
+#include "problem/sequence.hpp"
 
 namespace einloom::detail::cuda {
 namespace {
@@ -22,12 +28,21 @@ namespace {
 /// cuBLAS says nothing of how it adds, and one running f32 sum stalls in the end. So a longer
 /// product goes in panels of this depth, each added to D.
 constexpr std::int64_t longest_single_sum = 65536;
+/// Tensor cores round each term towards zero, so terms of one sign lose a share of their sum that
+/// grows with their number. At this many an H100 loses up to 2^-15.
+constexpr std::int64_t longest_truncated_sum = 4096;
+/// Panels that are a multiple of this deep begin as well aligned as their matrices do.
+constexpr std::int64_t panel_unit = 64;
 /// What NVIDIA recommends for Hopper and for the chips before it.
 constexpr std::size_t hopper_workspace_bytes = std::size_t{32} << 20;
 constexpr std::size_t ampere_workspace_bytes = std::size_t{4} << 20;
 // The shares of the peaks that cuBLAS reaches on large products and on skinny ones.
 constexpr double arithmetic_efficiency = 0.8;
 constexpr double memory_efficiency = 0.75;
+// The shares of that rate which tensor cores keep when lines are aligned to less than 16 bytes: to
+// the 4 that an asynchronous copy needs, or not even to those. Measured on an H100.
+constexpr double narrow_copy_efficiency = 0.35;
+constexpr double plain_load_efficiency = 0.17;
 /// The side of its smallest tiles, to which a matrix is padded.
 constexpr std::int64_t least_side = 32;
 /// The host's work in choosing a kernel, and a possible second launch to add up split-K.
@@ -63,16 +78,37 @@ std::optional<Matrices> as_matrices(const Problem& problem, Role role, const Mod
   return std::nullopt;
 }
 
-bool has_cublas_types(const Problem& problem) {
+bool has_cublas_inputs(const Problem& problem) {
   const DType input = problem.dtype[A];
   const auto is_plain = [&](Role role) {
     return problem.unary[role] == Op::identity || problem.unary[role] == Op::conj;
   };
   return is_floating(input) && size_of(input) > 1 && problem.dtype[B] == input &&
-         problem.compute == compute_type(input) &&
-         (problem.dtype[D] == input || problem.dtype[D] == problem.compute) &&
-         problem.dtype[C] == problem.dtype[D] && is_plain(A) && is_plain(B) &&
-         problem.unary[C] == Op::identity;
+         problem.compute == compute_type(input) && is_plain(A) && is_plain(B);
+}
+
+bool has_cublas_output(const Problem& problem) {
+  return (problem.dtype[D] == problem.dtype[A] || problem.dtype[D] == problem.compute) &&
+         problem.dtype[C] == problem.dtype[D] && problem.unary[C] == Op::identity;
+}
+
+/// The panels are about equal. A `result` of a half type is too coarse to show what tensor cores
+/// lose, and so are the inputs that `low` allows.
+std::int64_t panel_depth(const Problem& problem, DType result) {
+  const std::int64_t depth = size_of(folded_modes(problem));
+  if (real_type(problem.compute) == DType::f64) return depth;
+  const bool shows_truncation = is_small_float(problem.dtype[A]) && !is_small_float(result) &&
+                                problem.precision != Precision::strict &&
+                                problem.precision != Precision::low;
+  const std::int64_t panels =
+      ceil_div(depth, shows_truncation ? longest_truncated_sum : longest_single_sum);
+  return panels == 1 ? depth : round_up(ceil_div(depth, panels), panel_unit);
+}
+
+/// A half-precision D is rounded once, so it cannot carry the sum from panel to panel.
+bool can_write_d(const Problem& problem, std::int64_t panel) {
+  return has_cublas_output(problem) &&
+         (problem.dtype[D] == problem.compute || panel == size_of(folded_modes(problem)));
 }
 
 /// Any of D's modes can be the batch, since an operand that lacks it has a stride of zero.
@@ -115,14 +151,29 @@ std::vector<Match> matches(const Problem& problem) {
   return found;
 }
 
+double alignment_efficiency(const Gemm& gemm) {
+  std::int64_t bytes = 16;
+  const auto meet = [&](const Matrices& matrices, int rows, int columns) {
+    const int line = matrices.transposition == Transposition::none ? rows : columns;
+    const std::int64_t elements = std::gcd(std::gcd(line, matrices.leading), matrices.batch_stride);
+    bytes = std::gcd(bytes, elements * static_cast<std::int64_t>(size_of(matrices.dtype)));
+  };
+  meet(gemm.left, gemm.rows, gemm.depth);
+  meet(gemm.right, gemm.depth, gemm.columns);
+  meet(gemm.output, gemm.rows, gemm.columns);
+  return bytes == 16 ? 1 : bytes >= 4 ? narrow_copy_efficiency : plain_load_efficiency;
+}
+
 double multiply_lanes(const Gemm& gemm, const Chip& chip) {
   const bool is_strict = gemm.precision == Precision::strict;
   const double parts = is_complex(gemm.compute) ? 4 : 1;
   if (real_type(gemm.compute) == DType::f64) {
     return (is_strict ? chip.f64_lanes : chip.f64_matrix_lanes) / parts;
   }
-  if (is_small_float(gemm.left.dtype) && !is_strict) return chip.f16_matrix_lanes;
-  return (gemm.precision == Precision::low ? chip.f16_matrix_lanes / 2 : chip.f32_lanes) / parts;
+  const double matrix_lanes = chip.f16_matrix_lanes * alignment_efficiency(gemm);
+  if (is_small_float(gemm.left.dtype) && !is_strict) return matrix_lanes;
+  const double tf32_lanes = gemm.precision == Precision::low ? matrix_lanes / 2 : 0;
+  return std::max(tf32_lanes, chip.f32_lanes) / parts;
 }
 
 double estimate(const Problem& problem, const Gemm& gemm, std::int64_t panels, const Chip& chip) {
@@ -134,8 +185,9 @@ double estimate(const Problem& problem, const Gemm& gemm, std::int64_t panels, c
   const double tiles =
       padded(gemm.rows) * padded(gemm.columns) * gemm.batch / least_side / least_side;
   const double depth = static_cast<double>(round_up<std::int64_t>(gemm.depth, least_side));
-  // Without a workspace, or in a batch, it does not split K to fill the GPU.
-  const bool splits_k = gemm.workspace_bytes != 0 && gemm.batch == 1;
+  // In a batch, or without room for two sets of sums, it does not split K to fill the GPU.
+  const double sums_bytes = 1.0 * gemm.rows * gemm.columns * size_of(gemm.compute);
+  const bool splits_k = gemm.batch == 1 && 2 * sums_bytes <= gemm.workspace_bytes;
   const double busy =
       splits_k ? chip.multiprocessors : std::clamp<double>(tiles, 1, chip.multiprocessors);
   const double arithmetic = tiles * least_side * least_side * depth / multiply_lanes(gemm, chip) /
@@ -149,8 +201,35 @@ double estimate(const Problem& problem, const Gemm& gemm, std::int64_t panels, c
                         memory_efficiency * chip.multiprocessors / busy;
   // Each matrix of a batch costs a block, however small it is.
   const double waiting = latency_seconds * gemm.batch / chip.multiprocessors / 4;
-  return call_seconds * static_cast<double>(panels) + std::max({arithmetic, moving, waiting}) +
+  const std::int64_t calls = panels * ceil_div<std::int64_t>(gemm.batch, longest_gemm_batch);
+  return call_seconds * static_cast<double>(calls) + std::max({arithmetic, moving, waiting}) +
          unhidden_share * std::min(arithmetic, moving);
+}
+
+/// One call's work, for our own kernels. Its C is its D.
+Problem problem_of(const Gemm& gemm) {
+  Problem problem{
+      .dtype = {gemm.left.dtype, gemm.right.dtype, gemm.output.dtype, gemm.output.dtype},
+      .compute = gemm.compute,
+      .combine = BinaryOp::mul,
+      .fold = BinaryOp::add,
+      .merge = BinaryOp::add,
+      .precision = gemm.precision};
+  Mode rows{gemm.rows, {}, bit(D)}, columns{gemm.columns, {}, bit(D)};
+  Mode batch{gemm.batch, {}, bit(D)}, depth{gemm.depth};
+  const auto describe = [&](Role role, const Matrices& matrices, Mode& down, Mode& across) {
+    const bool is_transposed = matrices.transposition != Transposition::none;
+    down.stride[role] = is_transposed ? matrices.leading : 1;
+    across.stride[role] = is_transposed ? 1 : matrices.leading;
+    batch.stride[role] = matrices.batch_stride;
+    if (matrices.transposition == Transposition::conjugate) problem.unary[role] = Op::conj;
+  };
+  describe(A, gemm.left, rows, depth);
+  describe(B, gemm.right, depth, columns);
+  for (const Role role : {C, D}) describe(role, gemm.output, rows, columns);
+  problem.modes = {rows, columns, batch, depth};
+  static_cast<void>(canonicalize(problem));  // no stride is negative, so nothing is turned round
+  return problem;
 }
 
 /// cuBLAS adds to its output in place, so a C that is not D is copied there first.
@@ -158,8 +237,7 @@ class GemmLaunch final : public Launch {
  public:
   GemmLaunch(const Problem& problem, const Chip& chip, const Match& match, int panel,
              double seconds)
-      : device_(chip.index), match_(match), panel_(panel), seconds_(seconds) {
-    prepare_cublas(device_);
+      : chip_(chip), match_(match), panel_(panel), seconds_(seconds) {
     if (!problem.merge) return;
     Problem copy{.modes = kept_modes(problem), .compute = compute_type(problem.dtype[D])};
     copy.dtype.fill(problem.dtype[D]);
@@ -173,26 +251,34 @@ class GemmLaunch final : public Launch {
   }
 
   void run(const Arguments& arguments) const override {
+    const Gemm& whole = match_.gemm;
     const std::array inputs{arguments.a, arguments.b};
-    Gemm gemm = match_.gemm;
-    for (const Role role : {A, B}) require_aligned(role, inputs[role], gemm.left.dtype);
-    require_aligned(D, arguments.d, gemm.output.dtype);
+    for (const Role role : {A, B}) require_aligned(role, inputs[role], whole.left.dtype);
+    require_aligned(D, arguments.d, whole.output.dtype);
 
-    Arguments call = arguments;
-    if (!copy_c_) call.scalars.c = 0;
-    if (!call.scalars.c.is_zero() && !(arguments.c == arguments.d && c_is_laid_out_as_d_)) {
+    const Scalar beta = copy_c_ ? arguments.scalars.c : 0;
+    if (!beta.is_zero() && !(arguments.c == arguments.d && c_is_laid_out_as_d_)) {
       copy_c_->run({.a = arguments.c, .d = arguments.d, .stream = arguments.stream});
     }
-    for (std::int64_t done = 0; done < match_.depth.extent; done += panel_) {
-      const auto from = [&](Role role) {
-        return static_cast<const std::byte*>(inputs[role]) +
-               done * match_.depth.stride[role] * size_of(gemm.left.dtype);
-      };
-      call.a = from(match_.left);
-      call.b = from(match_.right);
-      gemm.depth = static_cast<int>(std::min<std::int64_t>(panel_, match_.depth.extent - done));
-      queue_gemm(device_, gemm, call);
-      call.scalars.c = 1;
+    Gemm part = whole;
+    Arguments call = arguments;
+    for (std::int64_t first = 0; first < whole.batch; first += part.batch) {
+      part.batch =
+          static_cast<int>(std::min<std::int64_t>(longest_gemm_batch, whole.batch - first));
+      call.c = call.d = static_cast<std::byte*>(arguments.d) +
+                        first * whole.output.batch_stride * size_of(whole.output.dtype);
+      for (std::int64_t done = 0; done < whole.depth; done += part.depth) {
+        const auto from = [&](Role role, const Matrices& matrices) {
+          return static_cast<const std::byte*>(inputs[role]) +
+                 (first * matrices.batch_stride + done * match_.depth.stride[role]) *
+                     size_of(matrices.dtype);
+        };
+        part.depth = static_cast<int>(std::min<std::int64_t>(panel_, whole.depth - done));
+        call.a = from(match_.left, whole.left);
+        call.b = from(match_.right, whole.right);
+        call.scalars.c = done == 0 ? beta : 1;
+        if (!queue_gemm(chip_.index, part, call)) plan_step(problem_of(part), chip_)->run(call);
+      }
     }
   }
 
@@ -209,12 +295,14 @@ class GemmLaunch final : public Launch {
     result.add("size", std::vector<std::int64_t>{gemm.rows, gemm.columns, gemm.depth});
     if (gemm.batch > 1) result.add("batch", gemm.batch);
     if (panel_ < gemm.depth) result.add("panels", ceil_div(gemm.depth, panel_));
-    result.add("precision", to_string(gemm.precision));
+    result.add("of", to_string(gemm.left.dtype));
+    if (gemm.precision == Precision::strict || !is_small_float(gemm.left.dtype))
+      result.add("precision", to_string(gemm.precision));
     return result;
   }
 
  private:
-  int device_;
+  Chip chip_;
   Match match_;
   int panel_;
   double seconds_;
@@ -222,33 +310,52 @@ class GemmLaunch final : public Launch {
   bool c_is_laid_out_as_d_ = true;
 };
 
+/// The sums go to a buffer of the compute type, and are converted once on their way to D.
+LaunchPtr plan_through_buffer(const Problem& problem, std::size_t workspace_limit,
+                              const Chip& chip) {
+  const Modes kept = kept_modes(problem);
+  const std::size_t room =
+      std::min(workspace_limit, transposes.recommended_bytes(Device::cuda(chip.index)));
+  if (std::cmp_greater(size_of(kept), room / size_of(problem.compute))) return nullptr;
+  std::vector<int> order(kept.size());
+  std::iota(order.begin(), order.end(), 0);
+  const Program program = lower_through_buffer(problem, order);
+  if (program.scratch_bytes > room) return nullptr;
+  LaunchPtr product = plan_gemm(program.steps[0].problem, problem.dtype[D],
+                                workspace_limit - program.scratch_bytes, chip);
+  if (product == nullptr) return nullptr;
+  return sequence(program, {std::move(product), plan_step(program.steps[1].problem, chip)});
+}
+
 }  // namespace
 
+LaunchPtr plan_gemm(const Problem& problem, DType result, std::size_t workspace_limit,
+                    const Chip& chip) {
+  const std::int64_t panel = panel_depth(problem, result);
+  if (workspace_limit < least_gemm_workspace_bytes || !can_write_d(problem, panel)) return nullptr;
+  const std::vector<Match> found = matches(without_c(problem));
+  if (found.empty() || !runtime.why_no_blas().empty()) return nullptr;
+
+  const std::size_t recommended = chip.major >= 9 ? hopper_workspace_bytes : ampere_workspace_bytes;
+  const std::size_t allowed = std::min(recommended, workspace_limit);
+  // The smallest batch has the largest matrices.
+  Match best = std::ranges::min(found, {}, [](const Match& match) { return match.gemm.batch; });
+  best.gemm.workspace_bytes = allowed - allowed % workspace_alignment;
+  const double seconds = estimate(problem, best.gemm, ceil_div(best.depth.extent, panel), chip);
+  return std::make_shared<GemmLaunch>(problem, chip, best, static_cast<int>(panel), seconds);
+}
+
 bool cublas_takes(const Problem& problem) {
-  return problem.kind() == Problem::Kind::contraction && has_cublas_types(problem);
+  return problem.kind() == Problem::Kind::contraction && has_cublas_inputs(problem);
 }
 
 void offer_cublas(const Problem& problem, const Target& target, const Chip& chip,
                   Launches& offers) {
   assert(cublas_takes(problem));
-  const std::vector<Match> found = matches(without_c(problem));
-  if (found.empty()) return;
-
-  const std::int64_t depth = found[0].depth.extent;
-  const std::int64_t panel =
-      real_type(problem.compute) == DType::f32 ? std::min(depth, longest_single_sum) : depth;
-  // A half-precision D is rounded once, so it cannot carry the sum from panel to panel.
-  if (panel < depth && problem.dtype[D] != problem.compute) return;
-  if (!runtime.why_no_blas().empty()) return;
-
-  const std::size_t recommended = chip.major >= 9 ? hopper_workspace_bytes : ampere_workspace_bytes;
-  const std::size_t allowed = std::min(recommended, target.workspace_limit);
-  // The smallest batch has the largest matrices.
-  Match best = std::ranges::min(found, {}, [](const Match& match) { return match.gemm.batch; });
-  best.gemm.workspace_bytes = allowed - allowed % workspace_alignment;
-  const double seconds = estimate(problem, best.gemm, ceil_div(depth, panel), chip);
-  offers.push_back(
-      std::make_shared<GemmLaunch>(problem, chip, best, static_cast<int>(panel), seconds));
+  LaunchPtr launch = can_write_d(problem, panel_depth(problem, problem.dtype[D]))
+                         ? plan_gemm(problem, problem.dtype[D], target.workspace_limit, chip)
+                         : plan_through_buffer(problem, target.workspace_limit, chip);
+  if (launch != nullptr) offers.push_back(std::move(launch));
 }
 
 }  // namespace einloom::detail::cuda

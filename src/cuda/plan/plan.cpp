@@ -8,10 +8,9 @@ namespace einloom::detail::cuda {
 namespace {
 
 constexpr Engine<Chip> table[] = {
-    {"map", map_takes, offer_map},
-    {"cublas", cublas_takes, offer_cublas},
-    {"gett", gett_takes, offer_gett},
-    {"reduce", reduce_takes, offer_reduce},
+    {"map", map_takes, offer_map},          {"cublas", cublas_takes, offer_cublas},
+    {"gett", gett_takes, offer_gett},       {"reduce", reduce_takes, offer_reduce},
+    {"pieces", pieces_takes, offer_pieces},
 };
 
 /// The model may be wrong by this factor. A launch that it puts further behind is not timed.

@@ -3,11 +3,13 @@
 #include <cublas_v2.h>
 #include <dlfcn.h>
 
+#include <atomic>
 #include <complex>
 #include <mutex>
 #include <vector>
 
 #include "core/message.hpp"
+#include "cuda/runtime/cublas_location.hpp"
 #include "cuda/runtime/runtime.hpp"
 #include "cuda/runtime/status.hpp"
 
@@ -35,6 +37,8 @@ static_assert(requires {
   static_cast<GemmStridedBatchedEx*>(cublasGemmStridedBatchedEx);
 });
 
+constexpr const char* not_found = "neither libcublas.so.13 nor libcublas.so.12 was found";
+
 class Library {
  public:
   /// Never closed, nor are its handles destroyed: at exit the driver may already have gone.
@@ -43,14 +47,22 @@ class Library {
     return library;
   }
 
+  /// Null until `get` has been called.
+  static const Library* if_tried() { return tried_; }
+
   /// A failure becomes an exception that names the function.
   template <class Signature, class... Values>
   void call(const Function<Signature>& function, Values... values) const {
+    check(function.address(values...), function.name);
+  }
+
+  /// The same, but false where cuBLAS only declines.
+  template <class Signature, class... Values>
+  bool attempt(const Function<Signature>& function, Values... values) const {
     const cublasStatus_t status = function.address(values...);
-    if (status == CUBLAS_STATUS_SUCCESS) return;
-    const std::string text = concat(function.name, " failed with ", status_name_.address(status));
-    if (status == CUBLAS_STATUS_ALLOC_FAILED) fail<OutOfMemory>(text);
-    fail<DeviceError>(text);
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+    check(status, function.name);
+    return true;
   }
 
   std::string why_not;
@@ -63,16 +75,15 @@ class Library {
 
  private:
   Library() {
-    // By its bare name first, which finds the copy that PyTorch or CuPy has already loaded.
-    const std::string name = concat("libcublas.so.", CUBLAS_VER_MAJOR);
-    void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+    open(locate_cublas());
+    tried_ = this;
+  }
+
+  void open(const std::string& name) {
+    void* library = name.empty() ? nullptr : dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr) {
-      const std::string cause = dlerror();
-      library = dlopen(concat(EINLOOM_CUDA_LIBRARY_DIR, '/', name).c_str(), RTLD_NOW | RTLD_LOCAL);
-      if (library == nullptr) {
-        why_not = concat("cuBLAS could not be opened (", cause, ')');
-        return;
-      }
+      why_not = name.empty() ? not_found : concat("cuBLAS could not be opened (", dlerror(), ')');
+      return;
     }
     const auto find = [&]<class Signature>(Function<Signature>& function) {
       function.address = reinterpret_cast<Signature*>(dlsym(library, function.name));
@@ -87,6 +98,14 @@ class Library {
     find(status_name_);
   }
 
+  void check(cublasStatus_t status, const char* function) const {
+    if (status == CUBLAS_STATUS_SUCCESS) return;
+    const std::string text = concat(function, " failed with ", status_name_.address(status));
+    if (status == CUBLAS_STATUS_ALLOC_FAILED) fail<OutOfMemory>(text);
+    fail<DeviceError>(text);
+  }
+
+  static inline std::atomic<const Library*> tried_ = nullptr;
   Function<decltype(cublasGetStatusName)> status_name_{"cublasGetStatusName"};
 };
 
@@ -138,10 +157,17 @@ class alignas(16) Coefficient {
 
 }  // namespace
 
-std::string CudaRuntime::why_no_blas() const { return Library::get().why_not; }
+// A search that fails is made again, since a framework may have loaded its copy in between.
+std::string CudaRuntime::why_no_blas() const {
+  if (const Library* library = Library::if_tried()) return library->why_not;
+  static std::atomic<bool> is_found = false;
+  if (!is_found && !locate_cublas().empty()) is_found = true;
+  return is_found ? "" : not_found;
+}
 
 void prepare_cublas(int index) {
   const Library& library = Library::get();
+  if (!library.why_not.empty()) return;
   Handle& handle = handle_of(index);
   const std::lock_guard lock(handle.mutex);
   if (handle.native != nullptr) return;
@@ -154,8 +180,10 @@ void prepare_cublas(int index) {
   handle.native = made;
 }
 
-void queue_gemm(int index, const Gemm& gemm, const Arguments& arguments) {
+bool queue_gemm(int index, const Gemm& gemm, const Arguments& arguments) {
+  prepare_cublas(index);
   const Library& library = Library::get();
+  if (!library.why_not.empty()) return false;
   const Coefficient alpha(arguments.scalars.s);
   const Coefficient beta(arguments.scalars.c);
   const Matrices& left = gemm.left;
@@ -166,23 +194,21 @@ void queue_gemm(int index, const Gemm& gemm, const Arguments& arguments) {
   Handle& handle = handle_of(index);
   const std::lock_guard lock(handle.mutex);
   library.call(library.set_stream, handle.native, as_stream(arguments.stream));
-  // After the stream, which resets it. Even an empty workspace keeps cuBLAS from allocating.
-  library.call(library.set_workspace, handle.native,
-               gemm.workspace_bytes != 0 ? arguments.workspace : nullptr, gemm.workspace_bytes);
+  // After the stream, which resets it.
+  library.call(library.set_workspace, handle.native, arguments.workspace, gemm.workspace_bytes);
   if (gemm.batch == 1) {
-    library.call(library.gemm, handle.native, operation_of(left), operation_of(right), gemm.rows,
-                 gemm.columns, gemm.depth, alpha.as(gemm.compute), arguments.a, type_of(left),
-                 left.leading, arguments.b, type_of(right), right.leading, beta.as(gemm.compute),
-                 arguments.d, type_of(output), output.leading, compute_type_of(gemm),
-                 CUBLAS_GEMM_DEFAULT);
-  } else {
-    library.call(library.batched_gemm, handle.native, operation_of(left), operation_of(right),
-                 gemm.rows, gemm.columns, gemm.depth, alpha.as(gemm.compute), arguments.a,
-                 type_of(left), left.leading, left.batch_stride, arguments.b, type_of(right),
-                 right.leading, right.batch_stride, beta.as(gemm.compute), arguments.d,
-                 type_of(output), output.leading, output.batch_stride, gemm.batch,
-                 compute_type_of(gemm), CUBLAS_GEMM_DEFAULT);
+    return library.attempt(library.gemm, handle.native, operation_of(left), operation_of(right),
+                           gemm.rows, gemm.columns, gemm.depth, alpha.as(gemm.compute), arguments.a,
+                           type_of(left), left.leading, arguments.b, type_of(right), right.leading,
+                           beta.as(gemm.compute), arguments.d, type_of(output), output.leading,
+                           compute_type_of(gemm), CUBLAS_GEMM_DEFAULT);
   }
+  return library.attempt(
+      library.batched_gemm, handle.native, operation_of(left), operation_of(right), gemm.rows,
+      gemm.columns, gemm.depth, alpha.as(gemm.compute), arguments.a, type_of(left), left.leading,
+      left.batch_stride, arguments.b, type_of(right), right.leading, right.batch_stride,
+      beta.as(gemm.compute), arguments.d, type_of(output), output.leading, output.batch_stride,
+      gemm.batch, compute_type_of(gemm), CUBLAS_GEMM_DEFAULT);
 }
 
 }  // namespace einloom::detail::cuda

@@ -37,11 +37,17 @@ struct Gemm {
   std::size_t workspace_bytes = 0;
 };
 
-/// Makes the device's handle, which allocates. `why_no_blas()` must be empty.
+/// With a smaller workspace, says its manual, a product may fail for want of memory.
+inline constexpr std::size_t least_gemm_workspace_bytes = std::size_t{16} << 10;
+/// Some of its kernels count the batch along a side of the grid that holds no more.
+inline constexpr int longest_gemm_batch = 65535;
+
+/// Opens the library and makes the device's handle, which allocates. If the library does not open,
+/// `why_no_blas()` says so from then on.
 void prepare_cublas(int index);
 
 /// Queues the product. Of `arguments`, `a` is left, `b` right, `d` the output, `scalars.s` alpha
-/// and `scalars.c` beta.
-void queue_gemm(int index, const Gemm& gemm, const Arguments& arguments);
+/// and `scalars.c` beta. False, with nothing queued, if cuBLAS does not support it or did not open.
+[[nodiscard]] bool queue_gemm(int index, const Gemm& gemm, const Arguments& arguments);
 
 }  // namespace einloom::detail::cuda

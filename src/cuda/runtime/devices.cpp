@@ -69,26 +69,16 @@ Chip ask_about_chip(int index) {
                       ") has compute capability ", major, '.', minor, ", but the kernels need ",
                       oldest_major, ".0");
   }
-  const double f32_lanes = major == 8 && minor == 0 ? 64 : 128;
-  const int f64_ratio = attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio);
-  const bool is_for_data_centres = f64_ratio == 2;
-  return {
-      .index = index,
-      .major = major,
-      .multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
-      .shared_bytes_per_block =
-          static_cast<std::size_t>(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
-      .shared_bytes_per_multiprocessor =
-          static_cast<std::size_t>(attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor)),
-      .cycles_per_second = 1e3 * attribute(cudaDevAttrClockRate),
-      // The clock is in kHz, with two transfers a cycle, and the bus is in bits.
-      .bytes_per_second = 2e3 * attribute(cudaDevAttrMemoryClockRate) *
-                          attribute(cudaDevAttrGlobalMemoryBusWidth) / 8,
-      .f32_lanes = f32_lanes,
-      .f64_lanes = f32_lanes / f64_ratio,
-      .f64_matrix_lanes = is_for_data_centres ? f32_lanes : f32_lanes / f64_ratio,
-      .f16_matrix_lanes = f32_lanes * (is_for_data_centres ? 16 : 2),
-  };
+  Chip chip = chip_with_lanes(major, minor, attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio));
+  chip.index = index;
+  chip.multiprocessors = attribute(cudaDevAttrMultiProcessorCount);
+  chip.shared_bytes_per_block = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  chip.shared_bytes_per_multiprocessor = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
+  chip.cycles_per_second = 1e3 * attribute(cudaDevAttrClockRate);
+  // The clock is in kHz, with two transfers a cycle, and the bus is in bits.
+  chip.bytes_per_second =
+      2e3 * attribute(cudaDevAttrMemoryClockRate) * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8;
+  return chip;
 }
 
 }  // namespace

@@ -18,8 +18,9 @@ class CudaRuntime final : public GpuRuntime {
   void require_pointer(std::string_view operation, std::string_view operand, const void* pointer,
                        int index) const override;
 
-  // In cublas.cpp. The first call opens the library.
+  // In cublas.cpp and cublas_location.cpp.
   std::string why_no_blas() const override;
+  void look_for_blas_in(std::string_view directory) const override;
 
   // In memory.cpp.
   MemoryResource& memory(MemoryKind kind, int index) const override;

@@ -31,6 +31,8 @@ std::vector<Check> kernel_checks();
 std::vector<Check> interface_checks();
 /// Memory, captures and threads, where they meet the rest of a program.
 std::vector<Check> runtime_checks();
+/// cuBLAS, the pieces engine and half-precision networks. They fail where there is no cuBLAS.
+std::vector<Check> tensor_core_checks();
 /// Unary operators over their whole range.
 std::vector<Check> accuracy_checks();
 

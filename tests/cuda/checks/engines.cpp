@@ -86,16 +86,19 @@ void expect(bool condition, std::string_view what, const std::source_location& w
 LaunchInfo check_engines(const Case& problem, const Effort& effort, int device,
                          std::size_t workspace_limit, std::string_view engine) {
   // Filling cuBLAS's usual workspace with NaN would take most of the time.
-  constexpr std::size_t for_cublas = 4096;
+  constexpr std::size_t for_cublas = std::size_t{1} << 20;
   LaunchInfo checked;
   const auto planner = [&](const Problem& step, const Target&) {
     const cuda::Chip chip = cuda::describe_chip(device);
     Launches all;
     for (const Engine<cuda::Chip>& each : cuda::engines()) {
       if ((!engine.empty() && each.name != engine) || !each.takes(step)) continue;
+      const bool calls_cublas = each.name == "cublas" || each.name == "pieces";
       const std::size_t room =
-          each.name == "cublas" ? std::min(workspace_limit, for_cublas) : workspace_limit;
-      each.offer(step, {.workspace_limit = room}, chip, all);
+          calls_cublas && workspace_limit == SIZE_MAX ? for_cublas : workspace_limit;
+      Launches offers;  // with no rival in sight, an engine does not give up
+      each.offer(step, {.workspace_limit = room}, chip, offers);
+      all.insert(all.end(), offers.begin(), offers.end());
     }
     for (LaunchPtr& launch : all) {
       checked.steps.push_back(launch->info());

@@ -1,9 +1,11 @@
-// cuBLAS's two general products, by the rules of its manual.
+// cuBLAS's two general products, by the rules of its manual, and with sums as coarse as its own.
 
 #include <algorithm>
+#include <cmath>
 #include <complex>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "cuda/emulator/emulator.hpp"
 #include "support/elements.hpp"
@@ -64,6 +66,63 @@ std::optional<DType> scale_type(cublasComputeType_t compute, DType input, DType 
   }
 }
 
+using Line = std::vector<Complex>;
+
+/// One running sum in the given precision.
+template <class Real>
+Complex sum_in_turn(const Line& left, const Line& right, bool is_complex) {
+  std::complex<Real> sum = 0;
+  for (std::size_t i = 0; i < left.size(); ++i) {
+    const Complex term = is_complex ? left[i] * right[i] : left[i].real() * right[i].real();
+    sum = std::complex<Real>(Complex(sum) + term);
+  }
+  return sum;
+}
+
+/// Drops all below the `bits` that follow the leading one of `largest`.
+double truncated(double value, double largest, int bits) {
+  if (largest == 0 || !std::isfinite(largest)) return value;
+  const double unit = std::ldexp(1.0, std::ilogb(largest) - bits);
+  return std::trunc(value / unit) * unit;
+}
+
+/// Hopper's tensor cores add 16 exact products to the sum at once. They align all to the largest,
+/// with two bits to spare, and round towards zero throughout.
+double sum_on_tensor_cores(const Line& left, const Line& right) {
+  constexpr std::size_t block = 16;
+  double sum = 0;
+  for (std::size_t first = 0; first < left.size(); first += block) {
+    const std::size_t end = std::min(left.size(), first + block);
+    const auto term = [&](std::size_t i) { return left[i].real() * right[i].real(); };
+    double largest = std::fabs(sum);
+    for (std::size_t i = first; i < end; ++i) largest = std::fmax(largest, std::fabs(term(i)));
+    sum = truncated(sum, largest, 25);
+    for (std::size_t i = first; i < end; ++i) sum += truncated(term(i), largest, 25);
+    sum = static_cast<float>(truncated(sum, std::fabs(sum), 23));
+  }
+  return sum;
+}
+
+Complex dot(const Line& left, const Line& right, DType input, cublasComputeType_t compute) {
+  const bool is_complex = test::holds_complex(input);
+  if (compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC)
+    return sum_in_turn<double>(left, right, is_complex);
+  if (size_of(input) == 2 && compute == CUBLAS_COMPUTE_32F) return sum_on_tensor_cores(left, right);
+  return sum_in_turn<float>(left, right, is_complex);
+}
+
+/// As the product sees an element of an input.
+Complex as_factor(Complex value, cublasComputeType_t compute) {
+  if (compute != CUBLAS_COMPUTE_32F_FAST_TF32) return value;
+  const auto to_tf32 = [](double part) { return truncated(part, std::fabs(part), 10); };
+  return {to_tf32(value.real()), to_tf32(value.imag())};
+}
+
+/// A real scalar leaves an infinity alone, where a complex one would add a NaN to it.
+Complex scaled(Complex scalar, Complex value, DType dtype) {
+  return test::holds_complex(dtype) ? scalar * value : scalar.real() * value.real();
+}
+
 cublasStatus_t multiply(const cublasContext& handle, int m, int n, int k, int count,
                         const void* alpha, const Matrix& a, const Matrix& b, const void* beta,
                         const Matrix& c, cublasComputeType_t compute) {
@@ -72,29 +131,35 @@ cublasStatus_t multiply(const cublasContext& handle, int m, int n, int k, int co
     return CUBLAS_STATUS_INVALID_VALUE;
   }
   const std::optional<DType> scale = scale_type(compute, a.dtype(), c.dtype());
-  if (!scale || a.type != b.type) return CUBLAS_STATUS_NOT_SUPPORTED;
+  // The real status is NOT_SUPPORTED, from which einloom would recover unnoticed.
+  if (!scale || a.type != b.type) return CUBLAS_STATUS_INVALID_VALUE;
   // The real library would go on, but could allocate or add in half precision.
   if (!handle.workspace_bytes ||
       (handle.math & CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) == 0) {
-    return CUBLAS_STATUS_NOT_SUPPORTED;
+    return CUBLAS_STATUS_INVALID_VALUE;
   }
+  // These two are what it may do, and has done in some versions.
+  if (*handle.workspace_bytes < (16 << 10)) return CUBLAS_STATUS_ALLOC_FAILED;
+  if (count > 65535) return CUBLAS_STATUS_EXECUTION_FAILED;
   latest_compute_type = compute;
 
   const Complex of_product = test::load(*scale, alpha, 0);
   const Complex of_output = test::load(*scale, beta, 0);
   const cudaError_t status = queue(handle.stream, [=] {
     // The workspace is the library's to scribble on: here, at its two ends.
-    if (const std::size_t bytes = *handle.workspace_bytes; bytes != 0) {
-      static_cast<std::byte*>(handle.workspace)[0] = std::byte{0xFF};
-      static_cast<std::byte*>(handle.workspace)[bytes - 1] = std::byte{0xFF};
-    }
+    static_cast<std::byte*>(handle.workspace)[0] = std::byte{0xFF};
+    static_cast<std::byte*>(handle.workspace)[*handle.workspace_bytes - 1] = std::byte{0xFF};
+    std::vector<Line> rows(m, Line(k));
+    Line column(k);
     for (int batch = 0; batch < count; ++batch) {
+      for (int i = 0; i < m; ++i) {
+        for (int l = 0; l < k; ++l) rows[i][l] = as_factor(a.at(batch, i, l), compute);
+      }
       for (int j = 0; j < n; ++j) {
+        for (int l = 0; l < k; ++l) column[l] = as_factor(b.at(batch, l, j), compute);
         for (int i = 0; i < m; ++i) {
-          Complex sum = 0;
-          for (int l = 0; l < k; ++l) sum += a.at(batch, i, l) * b.at(batch, l, j);
-          sum *= of_product;
-          if (of_output != 0.0) sum += of_output * c.at(batch, i, j);
+          Complex sum = scaled(of_product, dot(rows[i], column, a.dtype(), compute), *scale);
+          if (of_output != 0.0) sum += scaled(of_output, c.at(batch, i, j), *scale);
           test::store(c.dtype(), const_cast<void*>(c.data), c.position(batch, i, j), sum);
         }
       }
@@ -117,6 +182,7 @@ using namespace einloom::emulator;
 const char* cublasGetStatusName(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_INVALID_VALUE) return "CUBLAS_STATUS_INVALID_VALUE";
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return "CUBLAS_STATUS_NOT_SUPPORTED";
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) return "CUBLAS_STATUS_ALLOC_FAILED";
   return "CUBLAS_STATUS_EXECUTION_FAILED";
 }
 
