@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from . import _arguments
+from . import _arguments, _cublas
 from . import _einloom as native
 
 
@@ -55,6 +55,8 @@ def _register_with_threadpoolctl() -> None:
 
     threadpoolctl.register(Controller)
 
+
+_cublas.suggest_wheels()
 
 # It may be absent, or older than `register`.
 with contextlib.suppress(ImportError, AttributeError):

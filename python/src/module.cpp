@@ -17,6 +17,7 @@
 #include <einloom/pool.hpp>
 #include <einloom/runtime.hpp>
 
+#include "backend/backend.hpp"
 #include "core/dtypes.hpp"
 #include "core/interrupt.hpp"
 #include "core/operators.hpp"
@@ -177,6 +178,9 @@ NB_MODULE(_einloom, module) {
   module.attr("version") = EINLOOM_PYTHON_VERSION;
   module.def("promote", python::promote);
   module.def("info", describe_process);
+  module.def("look_for_cublas_in", [](const nb::bytes& directory) {
+    detail::runtime_of(Device::cuda()).look_for_blas_in({directory.c_str(), directory.size()});
+  });
   module.def("get_num_threads", get_num_threads);
   module.def("set_num_threads", set_num_threads);
   module.def("clear_plan_caches", detail::clear_plan_caches);
