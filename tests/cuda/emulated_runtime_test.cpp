@@ -92,7 +92,6 @@ TEST(Tensors, OutlastTheWorkOfStreamsThatFollowTheDefaultOne) {
 
 TEST(Tensors, ReuseTheMappingsOfThoseThatWereFreed) {
   empty_cache();
-  const OnGpu large({8 << 20});  // more than may be kept when it is idle
   const auto make_and_free = [] {
     OnGpu({1 << 18});
     Stream::default_for(Device::cuda()).synchronize();
