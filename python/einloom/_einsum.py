@@ -91,8 +91,8 @@ def learn_contraction(
     equation: str, inputs: Any, out: Any, options: Options, scalars: Any, is_recorded: bool | None
 ) -> Any:
     """A kernel, a function of the operands, or None. `is_recorded` is given for tensors."""
-    if is_recorded is None:
-        return kernel_for(equation, inputs, out, options, scalars)
+    if is_recorded is None or out is not None:
+        return kernel_for(equation, inputs, out, options, scalars, is_recorded is not None)
     from . import _torch_fast
 
     return _torch_fast.learn(equation, inputs, options, scalars, is_recorded)

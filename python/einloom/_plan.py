@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _arguments, _types
+from . import _arguments, _torch_loader, _types
 from . import _einloom as native
 from ._arguments import Optimize, Options, Precision
 from ._call import Call, check_out, refuse_units
@@ -47,7 +47,7 @@ class Plan:
     def _kernels(self) -> native.FastPath:
         r, steps = self._recipe, self._steps
 
-        def bind(inputs: Any, out: Any, _: Any) -> native.Kernel:
+        def bind(inputs: Any, out: Any, *_: Any) -> native.Kernel:
             r.check(inputs, out)
             return steps.bind(inputs, out, r.precision, r.conj)
 
@@ -115,6 +115,10 @@ class Plan:
         may_record = is_whole and out is None
         if may_record and any(is_followed(x) or stands_in_for_tensor(x) for x in operands):
             return self._record(operands)
+        if is_whole and not progress:
+            result = _torch_loader.attempt(self._kernels, operands, out, (1, 0), ())
+            if result is not None:
+                return result
         ranges = None if slices is None else _ranges(slices, self.num_slices)
         with listening(progress, "contracting") as listener:
             if executor is None and comm is None:

@@ -11,6 +11,7 @@ from . import _einloom as native
 from . import _types
 from ._arguments import Options, spell
 from ._call import kernel_for
+from ._frameworks import TORCH
 from ._torch_gpu import stream_of
 from ._torch_operator import Direct, as_tensor, gradients_of, records, save
 from ._torch_step import Step, derivative
@@ -25,11 +26,28 @@ def attempt(
     fast: native.FastPath, operands: Sequence[Any], out: Any, scalars: Any, settings: Any
 ) -> Any:
     """As `fast.call`. One more setting says whether autograd records the call."""
-    if out is not None or not are_plain(operands) or (arrays := borrow(operands)) is None:
+    if out is not None:
+        return _attempt_into(fast, operands, out, scalars, settings)
+    if not are_plain(operands) or (arrays := borrow(operands)) is None:
         return None
     settings = (*settings, records(operands))
     result = fast.call(arrays, None, scalars, settings, stream_of(operands[0]))
     return result(operands, arrays) if callable(result) else as_tensor(result)
+
+
+def _attempt_into(
+    fast: native.FastPath, operands: Sequence[Any], out: Any, scalars: Any, settings: Any
+) -> Any:
+    tensors = *operands, out
+    # An empty `out` may be there to be resized.
+    if not are_plain(tensors) or records(tensors) or out.is_conj() or out.numel() == 0:
+        return None
+    if (arrays := borrow(tensors)) is None:
+        return None
+    if fast.call(arrays[:-1], arrays[-1], scalars, (*settings, False), stream_of(out)) is None:
+        return None
+    TORCH.mark_written(out)
+    return out
 
 
 def learn(

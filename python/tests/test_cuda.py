@@ -96,6 +96,8 @@ def test_repeated_calls_on_tensors(rng, torch):
             (einsum("ij->ji", x, order="C"), a.T),
             (einsum("ij,jk", x[:0], y), a[:0] @ b),
             (einsum("ij,jk", x.int(), y.double()), a.astype("f8") @ b),
+            (einsum("ij,jk", x, y, out=x.clone(), beta=1), a @ b + a),
+            (einloom.plan("ij,jk", x, y)(x, y), a @ b),
             (einloom.tensordot(x, y, 1), a @ b),
             (einloom.reduce("ij->j", x, op="max"), a.max(0)),
             (einloom.elementwise("ij,ji->ij", x, y), a + b.T),

@@ -86,6 +86,27 @@ def test_tensors_are_recorded_only_when_autograd_wants_it():
         einloom.reduce("ij->i", a)
 
 
+def test_repeats_on_tensors_with_a_plan_or_an_out_skip_the_general_route(monkeypatch):
+    a, out = torch.ones(3, 3), torch.zeros(3, 3)
+    plan = einloom.plan("ij,jk", a, a)
+    monkeypatch.setattr(einloom._call.Call, "__init__", None)
+    assert (plan(a, a) == 3).all()
+    for call, value in [
+        (lambda: plan(a, a, out=out), 3),
+        (lambda: einloom.einsum("ij,jk", a, a, out=out, beta=1), 6),
+        (lambda: einloom.tensordot(a, a, 1, out=out), 3),
+        (lambda: einloom.elementwise("ij,ji->ij", a, out, out=out), 4),
+    ]:
+        version = out._version
+        assert call() is out and (out == value).all() and out._version > version
+
+
+def test_a_plan_may_be_compiled_before_it_has_a_fast_path():
+    plan = einloom.plan("ij,jk", (3, 3), (3, 3), dtype="float32")
+    compiled = torch.compile(lambda x: plan(x, x), fullgraph=True, backend="eager")
+    assert (compiled(torch.ones(3, 3)) == 3).all()
+
+
 def test_a_gradient_has_the_layout_of_its_operand():
     a = torch.rand(3, 4, 5).permute(2, 0, 1).requires_grad_()
     (gradient,) = torch.autograd.grad(einloom.einsum("ijk,kl", a, torch.ones(4, 2)).sum(), a)
