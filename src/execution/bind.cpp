@@ -89,6 +89,7 @@ class EinsumExecutable::Binder {
     reserve_memory();
     self_.fits_ = is_countable();
     if (!self_.fits_) return;
+    if (!settings_.device.is_cpu()) leave_room_on_device();
     tensors_.reserve(network_.operands() + plan_.steps.size());
     for (int i = 0; i < network_.operands(); ++i) {
       tensors_.push_back(axes_of(network_.inputs[i], self_.inputs_[i].layout));
@@ -137,6 +138,21 @@ class EinsumExecutable::Binder {
     if (const std::size_t room = std::min(limit, settings_.workspace_limit); room != SIZE_MAX) {
       settings_.workspace_limit = room - std::min(room, self_.engine_offset_);
     }
+  }
+
+  /// The engines' copies may be a large share of a GPU. Where the einsum's own arrays take more
+  /// than half of it, they get half of what is left.
+  void leave_room_on_device() {
+    constexpr std::size_t least_room = std::size_t{64} << 20;
+    std::size_t held = self_.peak_bytes_;
+    for (int i = 0; i <= self_.output_index(); ++i) {
+      const auto [begin, end] = self_.footprint_of(i);
+      held = saturating_add(held, static_cast<std::size_t>(end - begin));
+    }
+    const std::size_t capacity = capacity_of(settings_.device);
+    if (held <= capacity / 2 || settings_.workspace == Workspace::max) return;
+    const std::size_t room = std::max(least_room, (capacity - std::min(held, capacity)) / 2);
+    settings_.workspace_limit = std::min(settings_.workspace_limit, room);
   }
 
   bool is_countable() const {

@@ -122,6 +122,16 @@ TEST(Routes, TransposeMoreThanTwoGibibytesOnALargeGpu) {
   EXPECT_GT(plan->workspace_bytes(), std::size_t{2} << 30);
 }
 
+TEST(Routes, MakeNoCopiesThatWouldOverfillTheGpu) {
+  // An input of 12 GiB, which is worth transposing, and an output of 6 GiB or of 60.
+  const auto workspace_gibibytes = [](std::int64_t columns) {
+    const EinsumOperand a(bf16, Layout({1 << 16, 8192, 12})), b(bf16, Layout({columns, 8192}));
+    return Einsum("akb,ck->abc", {a, b}, {}, {.device = Device::cuda()}).peak_bytes() >> 30;
+  };
+  EXPECT_GE(workspace_gibibytes(4096), 12U);
+  EXPECT_LT(workspace_gibibytes(40'960), 4U);
+}
+
 TEST(Routes, HoldATransposedHalfOutputInItsOwnType) {
   const Case problem =
       contraction("abk,cdk->acbd", {{'a', 96}, {'b', 96}, {'c', 96}, {'d', 96}, {'k', 4096}}, bf16);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "problem/backend.hpp"
+#include "problem/program.hpp"
 #include "support/case.hpp"
 
 namespace einloom::test {
@@ -45,6 +46,6 @@ void expect(bool condition, std::string_view what = {},
 /// steps of one record.
 detail::LaunchInfo check_engines(const Case& problem, const Effort& effort, int device = 0,
                                  std::size_t workspace_limit = SIZE_MAX,
-                                 std::string_view engine = {});
+                                 std::string_view engine = {}, detail::Lowering lowering = {});
 
 }  // namespace einloom::test

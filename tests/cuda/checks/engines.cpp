@@ -84,7 +84,7 @@ void expect(bool condition, std::string_view what, const std::source_location& w
 }
 
 LaunchInfo check_engines(const Case& problem, const Effort& effort, int device,
-                         std::size_t workspace_limit, std::string_view engine) {
+                         std::size_t workspace_limit, std::string_view engine, Lowering lowering) {
   // Filling cuBLAS's usual workspace with NaN would take most of the time.
   constexpr std::size_t for_cublas = std::size_t{1} << 20;
   LaunchInfo checked;
@@ -106,7 +106,8 @@ LaunchInfo check_engines(const Case& problem, const Effort& effort, int device,
     }
     return all;
   };
-  const std::string fault = check_planner(planner, problem, {.workspace_limit = workspace_limit});
+  const std::string fault =
+      check_planner(planner, problem, {.workspace_limit = workspace_limit}, lowering);
   expect(fault.empty(), fault);
   return checked;
 }

@@ -1,5 +1,6 @@
 // cuBLAS and the pieces engine at their limits, and half-precision networks, which rest on them.
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -8,6 +9,7 @@
 
 #include "core/message.hpp"
 #include "cuda/checks/checks.hpp"
+#include "cuda/checks/fixtures.hpp"
 #include "cuda/plan/engines.hpp"
 #include "cuda/runtime/runtime.hpp"
 #include "cuda/runtime/status.hpp"
@@ -19,7 +21,6 @@ namespace einloom::test {
 namespace {
 
 using namespace detail;
-using cuda::check;
 using enum DType;
 using Extents = std::map<char, std::int64_t>;
 
@@ -71,6 +72,22 @@ void random_cases_at_every_precision(const Effort& effort) {
     in_pieces += check_engines(problem, effort).find("pieces") != nullptr;
   }
   expect(in_pieces > 40 * effort.cases, concat("only ", in_pieces, " were cut into pieces"));
+}
+
+/// C then goes to the product, which cuBLAS makes in a buffer of D's type.
+void random_cases_with_transposed_halves(const Effort& effort) {
+  int in_cublas = 0;
+  for (int seed = 0; seed < 60 * effort.cases; ++seed) {
+    const Case problem = random_case(Family::contraction, seed,
+                                     {.dtypes = {f16, bf16},
+                                      .mixed_types = seed % 4 == 0,
+                                      .unary_operators = false,
+                                      .empty_modes = false});
+    const Lowering lowering{.transposed = bit(A) | bit(B) | bit(D), .keeps_halves = true};
+    const LaunchInfo launches = check_engines(problem, effort, 0, SIZE_MAX, {}, lowering);
+    in_cublas += std::ranges::count(launches.steps, "cublas", &LaunchInfo::engine) != 0;
+  }
+  expect(in_cublas > 15 * effort.cases, concat("only ", in_cublas, " reached cuBLAS"));
 }
 
 void pieces_of_every_type_and_layout(const Effort& effort) {
@@ -264,17 +281,9 @@ void first_product_in_a_graph(const Effort& effort) {
   Tensor<std::uint8_t, CudaDevice> workspace(device, {static_cast<std::int64_t>(bytes)});
 
   const cuda::OnDevice current(device.index);
-  auto* const native = static_cast<cudaStream_t>(stream.native_handle());
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t runnable = nullptr;
-  EINLOOM_CUDA_CHECK(cudaStreamBeginCapture, native, cudaStreamCaptureModeGlobal);
-  plan.execute(a, a, d, {.workspace = {workspace.raw_data(), bytes}});
-  EINLOOM_CUDA_CHECK(cudaStreamEndCapture, native, &graph);
-  EINLOOM_CUDA_CHECK(cudaGraphInstantiate, &runnable, graph, 0ULL);
-  EINLOOM_CUDA_CHECK(cudaGraphLaunch, runnable, native);
-  EINLOOM_CUDA_CHECK(cudaStreamSynchronize, native);
-  cudaGraphExecDestroy(runnable);
-  cudaGraphDestroy(graph);
+  const Graph graph(stream,
+                    [&] { plan.execute(a, a, d, {.workspace = {workspace.raw_data(), bytes}}); });
+  graph.launch(1);
   expect(static_cast<float>(d.to<Host>()(side - 1, 0)) == side, plan.describe());
 }
 
@@ -284,6 +293,7 @@ std::vector<Check> tensor_core_checks() {
   return {
       {"first_product_in_a_graph", first_product_in_a_graph},
       {"random_cases_at_every_precision", random_cases_at_every_precision},
+      {"random_cases_with_transposed_halves", random_cases_with_transposed_halves},
       {"pieces_of_every_type_and_layout", pieces_of_every_type_and_layout},
       {"variations_in_pieces", variations_in_pieces},
       {"special_values_in_pieces", special_values_in_pieces},
