@@ -71,7 +71,7 @@ TEST(Tensors, AreMadeAndFreedWithoutHoldingUpStreams) {
   bool has_run = false;
   bool has_other_run = false;
   queue_note(busy, has_run);
-  OnGpu({100});
+  EXPECT_EQ(OnGpu({100}).size(), 100);
   queue_note(other, has_other_run);
   other.synchronize();
   EXPECT_TRUE(has_other_run);
@@ -93,7 +93,7 @@ TEST(Tensors, OutlastTheWorkOfStreamsThatFollowTheDefaultOne) {
 TEST(Tensors, ReuseTheMappingsOfThoseThatWereFreed) {
   empty_cache();
   const auto make_and_free = [] {
-    OnGpu({1 << 18});
+    EXPECT_EQ(OnGpu({1 << 18}).size(), 1 << 18);
     Stream::default_for(Device::cuda()).synchronize();
   };
   make_and_free();

@@ -52,9 +52,10 @@ void report(cudaError_t status, const char* call) noexcept {
   std::fprintf(stderr, "einloom: %s failed with %s\n", call, cudaGetErrorName(status));
 }
 
-void OnDevice::enter(int index, bool may_throw) {
-  const auto succeeds = [may_throw](cudaError_t status, const char* call) {
-    may_throw ? check(status, call) : report(status, call);
+template <class Handler>
+void OnDevice::enter(int index, Handler* handle) {
+  const auto succeeds = [handle](cudaError_t status, const char* call) {
+    handle(status, call);
     return status == cudaSuccess;
   };
   int previous = 0;
@@ -67,6 +68,9 @@ void OnDevice::enter(int index, bool may_throw) {
   // A thread with no context counts as being on device 0, so it may keep that one.
   has_switched_ = succeeds(cudaSetDevice(index), "cudaSetDevice") && previous != index;
 }
+
+OnDevice::OnDevice(int index) { enter(index, &check); }
+OnDevice::OnDevice(int index, std::nothrow_t /*unused*/) noexcept { enter(index, &report); }
 
 // Going back with `cudaSetDevice` would make a context where the thread had none.
 OnDevice::~OnDevice() {

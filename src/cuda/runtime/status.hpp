@@ -27,14 +27,15 @@ void report(cudaError_t status, const char* call) noexcept;
 /// runtime would make it on device 0 for a thread that has none, and cuBLAS may fail.
 class OnDevice {
  public:
-  explicit OnDevice(int index) { enter(index, true); }
-  OnDevice(int index, std::nothrow_t /*unused*/) noexcept { enter(index, false); }
+  explicit OnDevice(int index);
+  OnDevice(int index, std::nothrow_t /*unused*/) noexcept;
   OnDevice(const OnDevice&) = delete;
   OnDevice& operator=(const OnDevice&) = delete;
   ~OnDevice();
 
  private:
-  void enter(int index, bool may_throw);
+  template <class Handler>
+  void enter(int index, Handler* handle);
 
   void* previous_context_ = nullptr;
   bool has_switched_ = false;
