@@ -7,7 +7,7 @@ target_sources(einloom_internal PRIVATE
   backend.cpp
   kernels/fold.cu kernels/gett.cu kernels/map.cu kernels/split.cu
   plan/gemm.cpp plan/gett.cpp plan/kernel_launch.cpp plan/map.cpp plan/modes.cpp
-  plan/pieces.cpp plan/plan.cpp plan/reduce.cpp plan/split_k.cpp
+  plan/gemm_buffer.cpp plan/pieces.cpp plan/plan.cpp plan/reduce.cpp plan/split_k.cpp
   runtime/cublas.cpp runtime/cublas_location.cpp
   runtime/devices.cpp runtime/launch.cpp runtime/memory.cpp runtime/status.cpp
   runtime/streams.cpp)

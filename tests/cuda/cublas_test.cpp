@@ -44,7 +44,7 @@ TEST(CublasDeathTest, IsStartedByTheFirstPlanThatKeepsIt) {
 TEST(Cublas, LeavesWhatItRefusesToOurOwnKernels) {
   const auto check = [](Case problem, const char* function, int after) {
     problem.scale_s = 2;
-    problem.scale_c = 3;
+    problem.scale_c = problem.d.dtype == bf16 ? 0 : 3;  // cuBLAS is not asked to add to halves
     const int before = emulator::calls_of("cudaLaunchKernel");
     problem.in_place = true;  // so that no kernel copies C
     emulator::fail_next(function, CUBLAS_STATUS_NOT_SUPPORTED, after);

@@ -7,6 +7,7 @@
 
 #include <einloom/einloom.hpp>
 
+#include "cuda/plan/gemm.hpp"
 #include "ops/plan.hpp"
 #include "support/case.hpp"
 
@@ -76,6 +77,16 @@ TEST(Routes, KeepLargeHalfContractionsOnTheTensorCores) {
       EXPECT_THAT(plan_of(problem)->describe(), IsOnTensorCores(1)) << to_string(problem);
     }
   }
+}
+
+TEST(Routes, AddToALargeHalfOutputOnTheTensorCores) {
+  const Problem step = lower(problem_of(contraction("ik,kj->ij", matrices, bf16))).steps[0].problem;
+  const cuda::Chip chip = cuda::describe_chip(0);
+  const LaunchPtr direct = cuda::plan_gemm(step, bf16, SIZE_MAX, chip);
+  const LaunchPtr adding = cuda::plan_gemm_through_buffer(step, direct->workspace_bytes(), chip);
+  EXPECT_THAT(adding->describe(), IsOnTensorCores(1));
+  EXPECT_LE(adding->workspace_bytes(), direct->workspace_bytes());
+  EXPECT_LT(adding->estimated_seconds(), 2 * direct->estimated_seconds());
 }
 
 TEST(Routes, KeepEveryStepOfAHalfNetworkOnTheTensorCores) {

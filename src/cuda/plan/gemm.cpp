@@ -11,7 +11,6 @@
 
 #include "core/checked.hpp"
 #include "core/dtypes.hpp"
-#include "cuda/backend.hpp"
 #include "cuda/plan/cost.hpp"
 #include "cuda/plan/engines.hpp"
 #include "cuda/plan/kernel_launch.hpp"
@@ -20,7 +19,6 @@
 #include "problem/canonical.hpp"
 #include "problem/dimension.hpp"
 #include "problem/program.hpp"
-#include "problem/sequence.hpp"
 
 namespace einloom::detail::cuda {
 namespace {
@@ -310,29 +308,17 @@ class GemmLaunch final : public Launch {
   bool c_is_laid_out_as_d_ = true;
 };
 
-/// The sums go to a buffer of the compute type, and are converted once on their way to D.
-LaunchPtr plan_through_buffer(const Problem& problem, std::size_t workspace_limit,
-                              const Chip& chip) {
-  const Modes kept = kept_modes(problem);
-  const std::size_t room =
-      std::min(workspace_limit, transposes.recommended_bytes(Device::cuda(chip.index)));
-  if (std::cmp_greater(size_of(kept), room / size_of(problem.compute))) return nullptr;
-  std::vector<int> order(kept.size());
-  std::iota(order.begin(), order.end(), 0);
-  const Program program = lower_through_buffer(problem, order);
-  if (program.scratch_bytes > room) return nullptr;
-  LaunchPtr product = plan_gemm(program.steps[0].problem, problem.dtype[D],
-                                workspace_limit - program.scratch_bytes, chip);
-  if (product == nullptr) return nullptr;
-  return sequence(program, {std::move(product), plan_step(program.steps[1].problem, chip)});
-}
-
 }  // namespace
 
 LaunchPtr plan_gemm(const Problem& problem, DType result, std::size_t workspace_limit,
                     const Chip& chip) {
   const std::int64_t panel = panel_depth(problem, result);
   if (workspace_limit < least_gemm_workspace_bytes || !can_write_d(problem, panel)) return nullptr;
+  // Some of cuBLAS's kernels round the product to a half type before they add it to their output.
+  if (problem.merge && is_small_float(problem.dtype[D])) {
+    LaunchPtr product = plan_gemm(without_c(problem), result, workspace_limit, chip);
+    return product ? adding_c_with_one_rounding(problem, std::move(product), chip) : nullptr;
+  }
   const std::vector<Match> found = matches(without_c(problem));
   if (found.empty() || !runtime.why_no_blas().empty()) return nullptr;
 
@@ -354,7 +340,7 @@ void offer_cublas(const Problem& problem, const Target& target, const Chip& chip
   assert(cublas_takes(problem));
   LaunchPtr launch = can_write_d(problem, panel_depth(problem, problem.dtype[D]))
                          ? plan_gemm(problem, problem.dtype[D], target.workspace_limit, chip)
-                         : plan_through_buffer(problem, target.workspace_limit, chip);
+                         : plan_gemm_through_buffer(problem, target.workspace_limit, chip);
   if (launch != nullptr) offers.push_back(std::move(launch));
 }
 

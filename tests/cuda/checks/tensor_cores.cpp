@@ -186,11 +186,30 @@ void long_sums_into_half_types(const Effort& effort) {
   }
 }
 
+/// Aligned, as cuBLAS's fastest kernels want. The smaller workspace takes D in unequal parts.
+void scalars_of_half_outputs_round_once(const Effort& effort) {
+  const int device = cuda::runtime.availability().device_count - 1;
+  for (const DType dtype : {f16, bf16}) {
+    for (const char* equation : {"ik,jk->ij", "ki,kj->ij", "bik,kj->ibj"}) {
+      Case problem = contraction(equation, {{'b', 2}, {'i', 72}, {'j', 104}, {'k', 16}},
+                                 {dtype, dtype, dtype});
+      problem.scale_s = 0.3;
+      for (const double beta : {0.0, 0.7}) {
+        problem.scale_c = beta;
+        check_engines(problem, effort, device, SIZE_MAX, "cublas");
+      }
+      problem.a.dtype = problem.b->dtype = f32;
+      const LaunchInfo launches = check_engines(problem, effort, device, 40'000, "cublas");
+      expect(launches.steps.at(0).count("parts") > 1, to_string(launches));
+    }
+  }
+}
+
 void long_batches(const Effort& effort) {
   for (const DType dtype : {f32, bf16}) {
     Case problem = contraction("bik,bkj->bij", {{'b', 65'540}, {'i', 2}, {'j', 2}, {'k', 2}},
                                {dtype, dtype, dtype});
-    problem.scale_c = 2;
+    problem.scale_c = dtype == f32 ? 2 : 0;  // a half type would then go by another way
     check_engines(problem, effort, 0, SIZE_MAX, "cublas");
   }
 }
@@ -299,6 +318,7 @@ std::vector<Check> tensor_core_checks() {
       {"special_values_in_pieces", special_values_in_pieces},
       {"long_sums_of_one_sign", long_sums_of_one_sign},
       {"long_sums_into_half_types", long_sums_into_half_types},
+      {"scalars_of_half_outputs_round_once", scalars_of_half_outputs_round_once},
       {"long_batches", long_batches},
       {"small_workspaces", small_workspaces},
       {"half_networks_round_once", half_networks_round_once},

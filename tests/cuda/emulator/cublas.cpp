@@ -118,6 +118,13 @@ Complex as_factor(Complex value, cublasComputeType_t compute) {
   return {to_tf32(value.real()), to_tf32(value.imag())};
 }
 
+/// Some kernels round the product to the output's type before they add to it, as an H100 shows.
+Complex rounded(DType dtype, Complex value) {
+  Complex element;
+  test::store(dtype, &element, 0, value);
+  return test::load(dtype, &element, 0);
+}
+
 /// A real scalar leaves an infinity alone, where a complex one would add a NaN to it.
 Complex scaled(Complex scalar, Complex value, DType dtype) {
   return test::holds_complex(dtype) ? scalar * value : scalar.real() * value.real();
@@ -159,7 +166,9 @@ cublasStatus_t multiply(const cublasContext& handle, int m, int n, int k, int co
         for (int l = 0; l < k; ++l) column[l] = as_factor(b.at(batch, l, j), compute);
         for (int i = 0; i < m; ++i) {
           Complex sum = scaled(of_product, dot(rows[i], column, a.dtype(), compute), *scale);
-          if (of_output != 0.0) sum += scaled(of_output, c.at(batch, i, j), *scale);
+          if (of_output != 0.0) {
+            sum = rounded(c.dtype(), sum) + scaled(of_output, c.at(batch, i, j), *scale);
+          }
           test::store(c.dtype(), const_cast<void*>(c.data), c.position(batch, i, j), sum);
         }
       }
