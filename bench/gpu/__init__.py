@@ -1,0 +1,1 @@
+"""Races einloom against PyTorch, CuPy and cuTENSOR on a GPU."""
