@@ -1,6 +1,7 @@
 #include "cpu/common/cost.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -16,8 +17,10 @@ double price_on(int threads, double busy, const Work& work, const Machine& machi
   const Tuning& tuning = *machine.tuning;
   const auto [shorter, longer] =
       std::minmax({busy / threads, traffic_cycles(work, threads, machine)});
-  return tuning.prices[event::call] + (threads > 1 ? tuning.prices[event::fork_and_join] : 0) +
-         longer + tuning.exposed_share * shorter +
+  const double forks =
+      threads > 1 ? 2 - 2.0 / threads + tuning.further_thread_share * (threads - 2) : 0;
+  return tuning.prices[event::call] + forks * tuning.prices[event::fork_and_join] + longer +
+         tuning.exposed_share * shorter +
          cycles_of(work.counts, event::first_stall, event::count, machine) / threads;
 }
 
@@ -50,7 +53,11 @@ double price(const Work& work, const Machine& machine) {
 double choose_threads(Work& work, int available, const Machine& machine) {
   const double busy = busy_cycles(work.counts, machine);
   const double alone = price_on(1, busy, work, machine);
-  const double useful = alone / (2 * machine.tuning->prices[event::fork_and_join]);
+  // Two must each have twice the work that forking them costs. Beyond that, the price is least
+  // where one more thread saves what it adds.
+  const double forks = alone / machine.tuning->prices[event::fork_and_join];
+  const double useful =
+      forks < 4 ? 1 : std::sqrt((forks - 2) / machine.tuning->further_thread_share);
   work.threads = static_cast<int>(std::clamp(useful, 1.0, 1.0 * available));
   return work.threads == 1 ? alone : price_on(work.threads, busy, work, machine);
 }

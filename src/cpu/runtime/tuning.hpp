@@ -128,6 +128,8 @@ struct Tuning {
   double multiplies_per_cycle = 2, loads_per_cycle = 1.5, multiply_latency = 4;
   /// Of the shorter of computing and moving memory, the share that the longer does not hide.
   double exposed_share = 0.48;
+  /// `fork_and_join` is for two threads. A few more double it, and each also adds this share of it.
+  double further_thread_share = 1.0 / 16;
   int threads_to_saturate_memory = 12;
   /// Large chips report all of their L3, most of which one core cannot reach or must share.
   std::size_t largest_useful_l3 = 32 << 20;
