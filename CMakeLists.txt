@@ -26,7 +26,7 @@ if(EINLOOM_BUILD_PYTHON)
   add_subdirectory(python)
 endif()
 
-if(EINLOOM_BUILD_BENCHMARKS)
+if(EINLOOM_BUILD_BENCHMARKS OR EINLOOM_BUILD_GPU_CHECK)
   add_subdirectory(bench/native)
 endif()
 

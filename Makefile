@@ -34,7 +34,7 @@ help:
 	@echo "make sanitize run the C++ tests under AddressSanitizer, UBSan and ThreadSanitizer"
 	@echo "make fuzz     fuzz each parser for ten minutes (ARGS=-max_total_time=SECONDS for less)"
 	@echo "make soak     check a million random problems (ARGS='COUNT FIRST_SEED' for others)"
-	@echo "make gpu-check  test and time the CUDA back end on a GPU; installs nothing"
+	@echo "make gpu-check  test and time on a GPU, offline (ARGS='tests race sanitizer model')"
 	@echo "make clean    remove build/"
 
 demo:
@@ -146,7 +146,7 @@ performance:
 	$(MAKE) bench ARGS="--manual --output build/performance $(ARGS)"
 
 gpu-check:
-	PYTHON=$(PYTHON) JOBS=$(JOBS) scripts/gpu-check
+	PYTHON=$(PYTHON) JOBS=$(JOBS) scripts/gpu-check $(ARGS)
 
 clean:
 	rm -rf build

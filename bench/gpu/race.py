@@ -43,7 +43,9 @@ def _seconds(runs: dict[str, Call]) -> dict[str, float]:
     for run in runs.values():
         _sample(run, 1)
     calls = {name: math.ceil(SAMPLE_SECONDS / _sample(run, 2)) for name, run in runs.items()}
-    rounds = [{name: _sample(run, calls[name]) for name, run in runs.items()} for _ in range(ROUNDS)]
+    rounds = [
+        {name: _sample(run, calls[name]) for name, run in runs.items()} for _ in range(ROUNDS)
+    ]
     return {name: statistics.median(times[name] for times in rounds) for name in runs}
 
 

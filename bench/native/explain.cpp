@@ -10,7 +10,6 @@
 #include <exception>
 #include <functional>
 #include <numeric>
-#include <sstream>
 #include <string>
 #include <vector>
 
@@ -21,31 +20,13 @@
 #include "core/names.hpp"
 #include "cpu/common/cost.hpp"
 #include "cpu/plan/plan.hpp"
-#include "execution/stages.hpp"
 #include "problem/program.hpp"
+#include "problems.hpp"
 
 namespace einloom::detail::cpu {
 namespace {
 
 constexpr std::size_t events_shown = 4;
-
-Problem problem_of(const Network& network, DType dtype) {
-  Problem problem{.dtype = {dtype, dtype, dtype, dtype}, .compute = compute_type(dtype)};
-  for (const std::int64_t extent : network.extents) problem.modes.push_back({extent});
-  const auto add = [&](Role role, const auto& labels) {
-    std::int64_t stride = 1;
-    for (auto label = labels.rbegin(); label != labels.rend(); ++label) {
-      Mode& mode = problem.modes.at(*label);
-      mode.stride[role] += std::exchange(stride, stride * mode.extent);
-      mode.roles |= bit(role);
-    }
-  };
-  add(A, network.inputs[0]);
-  add(D, network.output);
-  if (network.operands() == 2) add(B, network.inputs[1]), problem.combine = BinaryOp::mul;
-  if (network.output.size() < problem.modes.size()) problem.fold = BinaryOp::add;
-  return problem;
-}
 
 void print_work(const LaunchInfo& info, const Machine& machine) {
   for (const LaunchInfo& step : info.steps) print_work(step, machine);
@@ -66,15 +47,8 @@ void print_work(const LaunchInfo& info, const Machine& machine) {
   std::puts("");
 }
 
-void explain(const char* equation, DType dtype, std::span<char*> operands) {
-  std::vector<Shape> shapes;
-  for (const char* text : operands) {
-    std::vector<std::int64_t> extents;
-    std::istringstream in(text);
-    for (std::string extent; std::getline(in, extent, 'x');) extents.push_back(std::stoll(extent));
-    shapes.emplace_back(extents);
-  }
-  for (const Step& step : lower(problem_of(make_network(equation, shapes), dtype)).steps) {
+void explain(const char* equation, DType dtype, const std::vector<std::string>& shapes) {
+  for (const Step& step : lower(bench::dense_problem(equation, dtype, shapes)).steps) {
     const std::string chosen = plan(step.problem, {.threads = get_num_threads()})[0]->describe();
     for (const LaunchPtr& launch :
          plan(step.problem, {.threads = get_num_threads(), .search = Search::tuning})) {
