@@ -6,8 +6,9 @@ endif()
 target_sources(einloom_internal PRIVATE
   backend.cpp
   kernels/fold.cu kernels/gett.cu kernels/map.cu kernels/split.cu
-  plan/gemm.cpp plan/gett.cpp plan/kernel_launch.cpp plan/map.cpp plan/modes.cpp
-  plan/gemm_buffer.cpp plan/pieces.cpp plan/plan.cpp plan/reduce.cpp plan/split_k.cpp
+  plan/gett/encode.cpp plan/gett/load.cpp plan/gett/offers.cpp plan/gett/scheme.cpp
+  plan/gemm.cpp plan/gemm_buffer.cpp plan/kernel_launch.cpp plan/map.cpp plan/modes.cpp
+  plan/pieces.cpp plan/plan.cpp plan/reduce.cpp plan/split_k.cpp
   runtime/cublas.cpp runtime/cublas_location.cpp
   runtime/devices.cpp runtime/launch.cpp runtime/memory.cpp runtime/status.cpp
   runtime/streams.cpp)
@@ -22,8 +23,9 @@ set_target_properties(einloom_internal PROPERTIES
   CUDA_RUNTIME_LIBRARY None
   CUDA_VISIBILITY_PRESET hidden)
 
-# A kernel that spills registers is reported, and with warnings as errors fails the build.
-set(nvcc_options -Xptxas=--warn-on-spills -Xfatbin=--compress-all)
+# A kernel that spills registers is reported, and with warnings as errors fails the build. As on the
+# CPU, a multiply and an add are fused only where the source says so.
+set(nvcc_options --fmad=false -Xptxas=--warn-on-spills -Xfatbin=--compress-all)
 if(EINLOOM_WARNINGS_AS_ERRORS)
   list(APPEND nvcc_options --Werror=all-warnings)
 endif()

@@ -4,7 +4,9 @@ if(EINLOOM_CUDA)
   add_subdirectory(checks)
   add_subdirectory(emulator)
   einloom_add_test(cuda_emulated_test
-    cublas_test.cpp emulated_test.cpp emulated_runtime_test.cpp routes_test.cpp)
+    cublas_test.cpp emulated_test.cpp emulated_runtime_test.cpp routes_test.cpp traffic_test.cpp)
+  target_compile_definitions(cuda_emulated_test PRIVATE
+    "EINLOOM_CASES=\"${PROJECT_SOURCE_DIR}/bench/cases\"")
   target_link_libraries(cuda_emulated_test PRIVATE
     einloom_emulator einloom_emulated_kernels einloom_cuda_checks)
 

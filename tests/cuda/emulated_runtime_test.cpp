@@ -106,6 +106,7 @@ TEST(Tensors, GetTheMemoryOfFreesThatAreStillQueued) {
   constexpr std::int64_t over_half = emulator::memory_bytes / 8 * 5;
   TensorPool<CudaDevice> pool({.enabled = false});
   for (int i = 0; i < 2; ++i) EXPECT_NO_THROW(pool.rent_uninitialized<std::uint8_t>({over_half}));
+  empty_cache();  // or the emulator would guard this block around every later launch
 }
 
 }  // namespace

@@ -38,6 +38,7 @@ TEST_P(Emulated, Passes) { EXPECT_NO_THROW(GetParam().run(on_guard_pages)); }
 
 std::string name_of(const testing::TestParamInfo<Check>& check) { return check.param.name; }
 INSTANTIATE_TEST_SUITE_P(Kernels, Emulated, testing::ValuesIn(kernel_checks()), name_of);
+INSTANTIATE_TEST_SUITE_P(Gett, Emulated, testing::ValuesIn(gett_checks()), name_of);
 INSTANTIATE_TEST_SUITE_P(Interface, Emulated, testing::ValuesIn(interface_checks()), name_of);
 INSTANTIATE_TEST_SUITE_P(Runtime, Emulated, testing::ValuesIn(runtime_checks()), name_of);
 INSTANTIATE_TEST_SUITE_P(TensorCores, Emulated, testing::ValuesIn(tensor_core_checks()), name_of);
@@ -89,7 +90,8 @@ Launches offers_of(std::string_view name, const Problem& step, std::size_t works
   const auto& engine = *std::ranges::find(cuda::engines(), name, &Engine<cuda::Chip>::name);
   Launches offers;
   if (engine.takes(step))
-    engine.offer(step, {.workspace_limit = workspace_limit}, cuda::describe_chip(0), offers);
+    engine.offer(step, {.workspace_limit = workspace_limit, .search = Search::tuning},
+                 cuda::describe_chip(0), offers);
   return offers;
 }
 
@@ -107,7 +109,7 @@ TEST(Indices, ReachPastFourGibibytesInEveryKernel) {
     problem.a.layout = problem.d.layout = Layout({2, 2}, {far, 1});
     if (problem.b) problem.b->layout = problem.a.layout;
     const Problem step = step_of(problem);
-    for (const char* engine : {"map", "reduce", "gett"}) {
+    for (const char* engine : {"map", "reduce", "gett", "mma"}) {
       for (const LaunchPtr& launch : offers_of(engine, step)) {
         rows[4] = rows[5] = rows[far + 4] = rows[far + 5] = 0;
         launch->run({.a = rows, .b = rows, .d = rows + 4});
@@ -134,11 +136,11 @@ TEST(Planner, GivesEachKindOfShapeItsEngine) {
   const std::map<char, std::int64_t> large{{'i', 4096}, {'j', 4096}, {'k', 4096}};
   EXPECT_EQ(choice_for(contraction, "ik,kj->ij", large).engine, "cublas");
   EXPECT_EQ(choice_for(contraction, "ik,kj->ij", large, DType::bf16).engine, "cublas");
-  EXPECT_EQ(choice_for(contraction, "ik,kj->ij", large, DType::i32).engine, "reduce");
+  EXPECT_EQ(choice_for(contraction, "ik,kj->ij", large, DType::i32).engine, "gett");
   EXPECT_EQ(choice_for(contraction, "abke,ck->ecba",
                        {{'a', 96}, {'b', 96}, {'c', 24}, {'e', 96}, {'k', 48}})
                 .engine,
-            "gett");
+            "mma");
   EXPECT_EQ(choice_for(contraction, "bik,bjk->bij", {{'b', 200'000}, {'i', 3}, {'j', 3}, {'k', 3}})
                 .engine,
             "reduce");
@@ -265,7 +267,6 @@ TEST(Failures, NameTheirCall) {
   OnGpu b({2, 2});
   const auto transpose = [&] { Permutation({a, "ij"}, {b, "ji"}).execute(a, b); };
   const std::pair<const char*, std::function<void()>> calls[] = {
-      {"cudaFuncSetAttribute", [] { choice_for(Family::permutation, "i->i", {{'i', 2}}); }},
       {"cudaLaunchKernel", transpose},
       {"cudaStreamSynchronize", transpose},
       {"cudaMallocFromPoolAsync", [] { OnGpu({3}); }},

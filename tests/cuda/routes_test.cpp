@@ -29,7 +29,7 @@ Case contraction(std::string_view equation, const Extents& extents, DType dtype)
 
 /// Whether a description has this many products on the tensor cores, which leaves none elsewhere.
 MATCHER_P(IsOnTensorCores, products, "") {
-  const std::regex product("cublas:[^;\n]* of b?f16|mma:");
+  const std::regex product("cublas:[^;\n]* of b?f16|mma: in (b?f16|tf32|. x tf32)");
   return std::distance(std::sregex_iterator(arg.begin(), arg.end(), product), {}) == products;
 }
 
@@ -90,15 +90,17 @@ TEST(Routes, AddToALargeHalfOutputOnTheTensorCores) {
 }
 
 TEST(Routes, KeepEveryStepOfAHalfNetworkOnTheTensorCores) {
-  const Extents attention{{'b', 4}, {'h', 8}, {'q', 4096}, {'k', 4096}, {'d', 512}, {'e', 512}};
-  const Extents orbitals{{'p', 640}, {'q', 640}, {'r', 640}, {'a', 512}, {'b', 512}, {'c', 512}};
+  const Extents attention{{'b', 16}, {'h', 16}, {'q', 1024}, {'k', 1024}, {'d', 128}, {'e', 128}};
+  const Extents orbitals{{'p', 160}, {'q', 160}, {'r', 160}, {'s', 160},
+                         {'a', 128}, {'b', 128}, {'c', 128}, {'d', 128}};
   const Extents sites{{'a', 1024}, {'b', 1024}, {'c', 1024}, {'d', 1024}, {'s', 4}, {'w', 32}};
   const std::pair<std::string_view, Extents> networks[] = {
       {"ij,jk,kl->il", matrices},
       {"ij,jk,kl,lm->mi", matrices},
       {"ki,kj,jl->il", {{'i', 2048}, {'j', 2048}, {'k', 1 << 17}, {'l', 2048}}},
       {"bhqd,bhkd,bhke->bqhe", attention},
-      {"pqr,pa,qb,rc->abc", orbitals},
+      {"pqrs,pa,qb,rc,sd->abcd", orbitals},
+      {"ti,ir,ro->to", {{'t', 16384}, {'i', 4096}, {'r', 64}, {'o', 4096}}},
       {"awb,asc,bsd->cwd", sites},
   };
   for (const DType dtype : {f16, bf16}) {

@@ -86,6 +86,12 @@ EINLOOM_DEVICE T multiply(T x, T y, DType compute) {
   }
 }
 
+template <class T>
+EINLOOM_DEVICE T conjugated_if(bool conjugates, T x) {
+  if constexpr (is_complex_value<T>) x.imag = conjugates ? -x.imag : x.imag;
+  return x;
+}
+
 /// A complex quotient is by Smith's method, which squares nothing and so seldom overflows.
 template <class T>
 EINLOOM_OUTLINED T divide(T x, T y) {

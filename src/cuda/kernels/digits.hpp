@@ -47,8 +47,8 @@ struct Digit {
   std::int64_t stride[4];  ///< in bytes, by Role
 };
 
-/// Keeps a kernel's parameters within CUDA's 4 KiB. A problem with more has some 2^62 terms.
-inline constexpr int max_digits = 62;
+/// Keeps a kernel's parameters within CUDA's 4 KiB. A problem with more has some 2^58 terms.
+inline constexpr int max_digits = 58;
 
 /// A run of digits, least significant first, that one index counts through.
 struct Group {

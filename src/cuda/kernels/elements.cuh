@@ -1,8 +1,10 @@
 #pragma once
 
 // Between memory and registers. A thread moves several packs at a time, each `Length` elements
-// long. The compute type itself and the usual type of half its size have inline paths, with all
-// loads in flight together; the other types go one by one through an outlined conversion.
+// long, with all loads in flight together. The compute type itself and the usual type of half its
+// size move as whole packs. The others move as the bits of single elements.
+
+#include <cstring>
 
 #include "cuda/kernels/arithmetic.cuh"
 #include "cuda/kernels/unary.cuh"
@@ -60,7 +62,11 @@ struct Narrow {
     return dtype == (std::is_integral_v<T> ? DType::i32 : sizeof(T) == 8 ? DType::f32 : DType::f64);
   }
   EINLOOM_DEVICE static T widen(DType, Stored stored) { return convert<T>(stored); }
-  EINLOOM_DEVICE static Stored narrow(DType, T value) { return convert<Stored>(value); }
+  /// Calls `visitor` with the function that narrows one value.
+  template <class Visitor>
+  EINLOOM_DEVICE static void narrow(DType, Visitor visitor) {
+    visitor([](T value) { return convert<Stored>(value); });
+  }
 };
 
 template <>
@@ -72,8 +78,10 @@ struct Narrow<float> {
   EINLOOM_DEVICE static float widen(DType dtype, Stored bits) {
     return dtype == DType::f16 ? from_f16(bits) : static_cast<float>(bfloat16::from_bits(bits));
   }
-  EINLOOM_DEVICE static Stored narrow(DType dtype, float value) {
-    return dtype == DType::f16 ? to_f16(value) : to_bf16(value);
+  template <class Visitor>
+  EINLOOM_DEVICE static void narrow(DType dtype, Visitor visitor) {
+    if (dtype == DType::f16) return visitor([](float value) { return to_f16(value); });
+    visitor([](float value) { return to_bf16(value); });
   }
 };
 
@@ -98,10 +106,21 @@ EINLOOM_DEVICE void visit_element(DType dtype, std::byte* address, Visitor visit
   }
 }
 
+/// Holds the bits of any element that promotes to T, and has no inline path.
 template <class T>
-EINLOOM_OUTLINED T load_converted(DType dtype, std::byte* address) {
+using BitsFor =
+    std::conditional_t<sizeof(T) == 4 || std::is_integral_v<T>, std::uint32_t, std::uint64_t>;
+
+template <class T>
+EINLOOM_OUTLINED T decode(DType dtype, BitsFor<T> bits) {
   T value{};
-  visit_element<T>(dtype, address, [&](auto* element) { value = convert<T>(*element); });
+  visit_element<T>(dtype, nullptr, [&]<class Stored>(Stored*) {
+    if constexpr (sizeof(Stored) <= sizeof bits) {
+      Stored element;
+      memcpy(static_cast<void*>(&element), &bits, sizeof element);
+      value = convert<T>(element);
+    }
+  });
   return value;
 }
 
@@ -118,16 +137,65 @@ EINLOOM_DEVICE void gather(const Array& array, const std::int64_t (&offset)[Pack
   if (length == 1 || array.is_packed) {
 #pragma unroll
     for (int i = 0; i < Packs; ++i) {
-      const auto pack = *reinterpret_cast<const Pack<Stored, length>*>(array.data + offset[i]);
+      const auto pack =
+          read_memory(reinterpret_cast<const Pack<Stored, length>*>(array.data + offset[i]));
 #pragma unroll
       for (int j = 0; j < length; ++j) values[i * length + j] = pack.element[j];
     }
   } else {
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
-      values[i] = *reinterpret_cast<const Stored*>(array.data + offset[i / length] +
-                                                   i % length * array.step);
+      values[i] = read_memory(reinterpret_cast<const Stored*>(array.data + offset[i / length] +
+                                                              i % length * array.step));
     }
+  }
+}
+
+/// Single elements of any size, extended with zeros.
+template <class Wide, int Packs, int Count>
+EINLOOM_DEVICE void gather_bits(const Array& array, const std::int64_t (&offset)[Packs],
+                                Wide (&bits)[Count]) {
+  const auto as = [&]<class Stored>(Stored) {
+    constexpr int length = Count / Packs;
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      bits[i] = read_memory(reinterpret_cast<const Stored*>(array.data + offset[i / length] +
+                                                            i % length * array.step));
+    }
+  };
+  if (array.element_bytes == 1) return as(std::uint8_t{});
+  if (array.element_bytes == 2) return as(std::uint16_t{});
+  if (array.element_bytes == 4 || sizeof(Wide) == 4) return as(std::uint32_t{});
+  as(Wide{});
+}
+
+/// For an element that has no inline path, or any integer of up to 32 bits.
+template <class T>
+EINLOOM_DEVICE T from_bits(DType dtype, BitsFor<T> bits) {
+  if constexpr (std::is_integral_v<T>) {
+    return wrap(bits, dtype);
+  } else {
+    return decode<T>(dtype, bits);
+  }
+}
+
+/// Converts the first elements of `bits`, which are narrower than T.
+template <class T, int Count>
+EINLOOM_DEVICE void unpack(const Array& array, std::uint64_t bits, T (&values)[Count]) {
+  using Stored = typename Narrow<T>::Stored;
+  if constexpr (Count * sizeof(Stored) <= sizeof bits) {
+    if (Narrow<T>::holds(array.dtype)) {
+      Stored stored[Count];
+      memcpy(stored, &bits, sizeof stored);
+#pragma unroll
+      for (int i = 0; i < Count; ++i) values[i] = Narrow<T>::widen(array.dtype, stored[i]);
+      return;
+    }
+  }
+  const int spare = 64 - 8 * array.element_bytes;
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    values[i] = from_bits<T>(array.dtype, bits >> 8 * i * array.element_bytes << spare >> spare);
   }
 }
 
@@ -135,7 +203,6 @@ EINLOOM_DEVICE void gather(const Array& array, const std::int64_t (&offset)[Pack
 template <class T, int Packs, int Count>
 EINLOOM_DEVICE void load(const Array& array, const std::int64_t (&offset)[Packs],
                          T (&values)[Count]) {
-  constexpr int length = Count / Packs;
   if (is_native<T>(array.dtype)) return gather(array, offset, values);
   if constexpr (!is_bits<T>) {
     if (Narrow<T>::holds(array.dtype)) {
@@ -144,62 +211,64 @@ EINLOOM_DEVICE void load(const Array& array, const std::int64_t (&offset)[Packs]
 #pragma unroll
       for (int i = 0; i < Count; ++i) values[i] = Narrow<T>::widen(array.dtype, stored[i]);
     } else {
+      BitsFor<T> bits[Count];
+      gather_bits(array, offset, bits);
 #pragma unroll
-      for (int i = 0; i < Count; ++i) {
-        values[i] = load_converted<T>(array.dtype,
-                                      array.data + offset[i / length] + i % length * array.step);
-      }
+      for (int i = 0; i < Count; ++i) values[i] = from_bits<T>(array.dtype, bits[i]);
     }
   }
 }
 
-/// Writes one pack.
-template <int Length, class T>
-EINLOOM_DEVICE void store(const Array& array, std::int64_t offset, const T* values) {
-  std::byte* address = array.data + offset;
-  const auto write = [&](auto encode) {
-    Pack<decltype(encode(T{})), Length> pack;
+/// Writes the packs that are `wanted`.
+template <class T, int Packs, int Count>
+EINLOOM_DEVICE void store(const Array& array, const std::int64_t (&offset)[Packs],
+                          const T (&values)[Count], const bool (&wanted)[Packs]) {
+  constexpr int length = Count / Packs;
+  const auto one_by_one = [&](auto write) {
 #pragma unroll
-    for (int j = 0; j < Length; ++j) pack.element[j] = encode(values[j]);
-    if (Length == 1 || array.is_packed) {
-      *reinterpret_cast<decltype(pack)*>(address) = pack;
-    } else {
-#pragma unroll
-      for (int j = 0; j < Length; ++j) {
-        *reinterpret_cast<decltype(encode(T{}))*>(address + j * array.step) = pack.element[j];
-      }
+    for (int i = 0; i < Count; ++i) {
+      if (wanted[i / length])
+        write(array.data + offset[i / length] + i % length * array.step, values[i]);
     }
   };
-  if (is_native<T>(array.dtype)) return write([](T value) { return value; });
-  if constexpr (!is_bits<T>) {
-    if (Narrow<T>::holds(array.dtype)) {
-      return write([&](T value) { return Narrow<T>::narrow(array.dtype, value); });
+  const auto encoded = [&](auto encode) {
+    using Stored = decltype(encode(T{}));
+    if (length > 1 && !array.is_packed) {
+      return one_by_one(
+          [&](std::byte* to, T value) { *reinterpret_cast<Stored*>(to) = encode(value); });
     }
 #pragma unroll
-    for (int j = 0; j < Length; ++j)
-      store_converted(array.dtype, address + j * array.step, values[j]);
+    for (int i = 0; i < Packs; ++i) {
+      Pack<Stored, length> pack;
+#pragma unroll
+      for (int j = 0; j < length; ++j) pack.element[j] = encode(values[i * length + j]);
+      if (wanted[i]) *reinterpret_cast<decltype(pack)*>(array.data + offset[i]) = pack;
+    }
+  };
+  if (is_native<T>(array.dtype)) return encoded([](T value) { return value; });
+  if constexpr (!is_bits<T>) {
+    if (Narrow<T>::holds(array.dtype)) return Narrow<T>::narrow(array.dtype, encoded);
+    one_by_one([&](std::byte* to, T value) { store_converted(array.dtype, to, value); });
   }
 }
 
 /// The end of a contraction or reduction: D = s * values + c * fC(C), for the packs that are
-/// `wanted`. The others are read too, so their offsets must be valid.
-template <class T, int Packs, int Count>
-EINLOOM_DEVICE void finish(const Common& common, T (&values)[Count],
-                           const std::int64_t (&in_c)[Packs], const std::int64_t (&in_d)[Packs],
-                           const bool (&wanted)[Packs]) {
-  constexpr int length = Count / Packs;
+/// `wanted`. The others are read too, so `in_c(pack)` must give a valid offset for them.
+template <class T, int Packs, int Count, class Find>
+EINLOOM_DEVICE void finish(const Common& common, T (&values)[Count], Find in_c,
+                           const std::int64_t (&in_d)[Packs], const bool (&wanted)[Packs]) {
   scale(common.array[D].factor, common.compute, values);
   if (const Array& c = common.array[C]; !c.factor.is_zero) {
+    std::int64_t offset[Packs];
+#pragma unroll
+    for (int i = 0; i < Packs; ++i) offset[i] = in_c(i);
     T terms[Count];
-    load(c, in_c, terms);
+    load(c, offset, terms);
     apply(c.unary, common.compute, terms);
     scale(c.factor, common.compute, terms);
     absorb(BinaryOp::add, common.compute, values, terms);
   }
-#pragma unroll
-  for (int i = 0; i < Packs; ++i) {
-    if (wanted[i]) store<length>(common.array[D], in_d[i], values + i * length);
-  }
+  store(common.array[D], in_d, values, wanted);
 }
 
 }  // namespace einloom::detail::cuda

@@ -134,7 +134,7 @@ fold(EINLOOM_PARAMETERS(FoldParameters) p) {
     T value[1] = {totals[0]};
 #pragma unroll
     for (int i = 1; i < Length; ++i) totals[i - 1] = totals[i];
-    finish(p, value, {place[C] + j * p.array[C].step},
+    finish(p, value, [&](int) { return place[C] + j * p.array[C].step; },
            {place[D] + j * p.array[D].step + range * p.depth.range_bytes}, {true});
   }
 }

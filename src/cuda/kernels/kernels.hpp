@@ -61,6 +61,7 @@ struct Array {
   /// For D, the formula's `s`.
   Factor factor;
   DType dtype{};
+  int element_bytes = 0;
   Op unary = Op::identity;
   /// Whether every pack is contiguous and aligned, so that one access moves it.
   bool is_packed = false;
@@ -86,7 +87,21 @@ struct TiledMatrix {
   Group across;
   Group down;
   Divisor tiles_across;
+  /// Tiles are counted down a band of this many, and then across. Those that are at work together
+  /// so make a patch, which is long runs of both operands, and not a strip.
+  Divisor band;
   int log_width = 0;
+
+  struct Corner {
+    std::int64_t left;
+    std::int64_t top;
+  };
+  EINLOOM_INLINE Corner corner(std::uint32_t tile, int log_height) const {
+    const std::uint32_t in_band = band.split(tile);
+    const std::int64_t column = tiles_across.split(tile);
+    const std::int64_t row = tile * static_cast<std::uint32_t>(band.value) + in_band;
+    return {column << log_width, row << log_height};
+  }
 };
 
 struct FlatMapParameters : Common {
@@ -133,71 +148,6 @@ struct FoldParameters : Common {
   bool packs_are_folded = false;
 };
 
-/// A's modes, which are the rows of the product, or B's, which are its columns.
-struct GettSide {
-  TiledMatrix matrix;
-  Divisor tiles;
-  /// Whether the tile is held in shared memory with `down` innermost, as the input prefers.
-  bool is_held_down = false;
-  /// Whether consecutive threads load consecutive folded indices.
-  bool loads_along_depth = false;
-};
-
-struct GettParameters : Common {
-  GettSide side[2];
-  Group batch;
-  /// The batch's size if neighbouring blocks should differ in batch, else 1.
-  Divisor inner_batches;
-  Depth depth;
-  /// Where in shared memory the sums are banked, after the tables. With one chunk it is 0: they
-  /// take the place of the stages.
-  int sums_offset = 0;
-  /// Whether consecutive threads store consecutive columns.
-  bool stores_along_columns = false;
-};
-
-/// Tiles on their way from memory to the multiply: latency hidden against shared memory.
-inline constexpr int gett_stages = 3;
-/// Folded indices are multiplied this many at a time, with zeros past the end.
-inline constexpr int gett_depth_unit = 4;
-
-/// One build of the GETT kernel.
-struct GettShape {
-  DType compute;
-  int rows;
-  int columns;
-  int depth;
-  /// The part of the tile that one thread sums, or for f64 one warp, on the matrix unit.
-  int part_rows;
-  int part_columns;
-  /// Sets the budget of registers.
-  int blocks_per_multiprocessor;
-
-  EINLOOM_INLINE constexpr int threads() const {
-    return rows / part_rows * (columns / part_columns) * (compute == DType::f64 ? warp_size : 1);
-  }
-  /// The padding keeps packs aligned, and spreads a step's depths over the banks.
-  EINLOOM_INLINE static constexpr int stage_pitch(int length) { return length + 4; }
-  EINLOOM_INLINE constexpr int stage_elements() const {
-    return depth * (stage_pitch(rows) + stage_pitch(columns));
-  }
-  /// The sums are read at any power-of-two stride, so they are skewed once per row of banks.
-  EINLOOM_INLINE static constexpr int skewed(int row) { return row + row / warp_size; }
-  EINLOOM_INLINE constexpr int sums_pitch() const { return skewed(rows) | 1; }
-  /// Three offsets and a position for each row and column, and two steps' offsets into A and B.
-  EINLOOM_INLINE constexpr int table_bytes() const {
-    return (rows + columns) * (3 * 8 + 4) + 2 * 2 * depth * 8;
-  }
-};
-
-inline constexpr GettShape gett_shapes[] = {
-    {DType::f32, 128, 128, 16, 8, 8, 2},  {DType::f32, 256, 32, 16, 8, 8, 3},
-    {DType::f32, 64, 64, 16, 8, 4, 4},    {DType::f32, 128, 16, 16, 4, 4, 4},
-    {DType::f64, 128, 64, 16, 32, 32, 2}, {DType::f64, 128, 32, 8, 32, 32, 3},
-    {DType::f64, 64, 16, 16, 16, 16, 4},  {DType::c64, 64, 64, 8, 4, 4, 2},
-    {DType::c64, 128, 16, 8, 4, 4, 4},    {DType::c128, 64, 32, 8, 4, 4, 2},
-};
-
 /// What cudaLaunchKernel takes.
 using Kernel = const void*;
 
@@ -218,7 +168,5 @@ enum class Value : std::uint8_t {
 Kernel flat_map_kernel(Value value, bool packs);
 Kernel tiled_map_kernel(Value value);
 Kernel fold_kernel(Value value, bool packs);
-/// By its place in `gett_shapes`.
-Kernel gett_kernel(std::size_t shape);
 
 }  // namespace einloom::detail::cuda

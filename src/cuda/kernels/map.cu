@@ -82,12 +82,10 @@ flat_map(EINLOOM_PARAMETERS(FlatMapParameters) p) {
     load(p.array[role], offset, values);
   });
   find(D, offset);
+  bool wanted[packs];
 #pragma unroll
-  for (int i = 0; i < packs; ++i) {
-    if (first + i * pack_spacing < p.elements.size) {
-      store<Length>(p.array[D], offset[i], result + i * Length);
-    }
-  }
+  for (int i = 0; i < packs; ++i) wanted[i] = first + i * pack_spacing < p.elements.size;
+  store(p.array[D], offset, result, wanted);
 }
 
 /// A block's tile: its tables of offsets, and the shared memory in which operands are turned.
@@ -140,39 +138,31 @@ class Tile {
   }
 
   EINLOOM_DEVICE void write(const Values& values) const {
-    const Corner first = corner();  // again, which spares the registers to keep it
+    const auto first = corner();  // again, which spares the registers to keep it
     walk(D, [&](auto path) {
       if (first.left + path.along >= p_.matrix.across.size) return;
       const std::int64_t below = p_.matrix.down.size - first.top;
       const int rows = below < height_ ? static_cast<int>(below) : height_;
       std::int64_t offset[path.packs];
       find(D, false, path, offset);
+      bool wanted[path.packs];
 #pragma unroll
-      for (int i = 0; i < path.packs; ++i) {
-        if (path.line + i * path.line_step < rows) {
-          store<path.length>(p_.array[D], offset[i], values + i * path.length);
-        }
-      }
+      for (int i = 0; i < path.packs; ++i) wanted[i] = path.line + i * path.line_step < rows;
+      store(p_.array[D], offset, values, wanted);
     });
   }
 
  private:
-  struct Corner {
-    std::int64_t left;
-    std::int64_t top;
-  };
+  static constexpr int log_area = log2_of(area);
 
-  EINLOOM_DEVICE Corner corner() const {
-    std::uint32_t tile = blockIdx.x;
-    const std::int64_t column = p_.matrix.tiles_across.split(tile);
-    return {column * width_, std::int64_t{tile} * height_};
+  EINLOOM_DEVICE TiledMatrix::Corner corner() const {
+    return p_.matrix.corner(blockIdx.x, log_area - p_.matrix.log_width);
   }
 
   /// A thread's packs: at one place `along` every `line_step`-th line, a line being a row or
   /// column.
   template <int Length>
   struct Path {
-    static constexpr int length = Length;
     static constexpr int packs = per_thread / Length;
 
     EINLOOM_DEVICE explicit Path(int log_line)
@@ -187,7 +177,6 @@ class Tile {
 
   template <class Visitor>
   EINLOOM_DEVICE void walk(int role, Visitor visitor) const {
-    constexpr int log_area = log2_of(area);
     const int log_line = p_.walks_down[role] ? log_area - p_.matrix.log_width : p_.matrix.log_width;
     if (pack_of<T> > 1 && p_.array[role].is_packed) {
       visitor(Path<pack_of<T>>(log_line));

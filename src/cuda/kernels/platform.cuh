@@ -1,8 +1,8 @@
 #pragma once
 
-// All that the kernels use of CUDA beyond threadIdx, blockIdx, __syncthreads, __shfl_xor_sync and
-// the mathematical functions. The tests put a header of their own in this one's place, and so run
-// the same kernel source on the host.
+// All that the kernels use of CUDA beyond its built-in variables and functions, and
+// matrix_unit.cuh. The tests put a header of their own in this one's place, and so run the same
+// kernel source on the host.
 
 #include <cstddef>
 #include <cstdint>
@@ -22,16 +22,41 @@ const void* entry_point(void (*kernel)(Parameters)) {
 }
 
 EINLOOM_DEVICE std::byte* shared_memory() {
-  extern __shared__ __align__(16) std::byte memory[];
+  extern __shared__ __align__(128) std::byte memory[];
   return memory;
 }
 
-/// Begins a copy from global to shared memory, or if not `wanted` a fill with zeros.
+// Plain accesses, to either kind of memory. They are named so that the tests can count the sectors
+// and banks that they meet.
+template <class T>
+EINLOOM_DEVICE T read_memory(const T* address) {
+  return *address;
+}
+template <class T>
+EINLOOM_DEVICE void write_memory(T* address, T value) {
+  *address = value;
+}
+
+/// Keeps whatever is computed from `value` inside its loop. The compiler would lift out addresses
+/// by the dozen, and spill them.
+EINLOOM_DEVICE int unhoisted(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+/// Begins a copy from global to shared memory, or if not `wanted` a fill with zeros, for which
+/// `from` need not be valid. Narrow copies go through L1, where their neighbours find the rest of a
+/// sector.
 template <int Bytes>
 EINLOOM_DEVICE void begin_copy(void* to, const void* from, bool wanted) {
   const auto address = static_cast<unsigned>(__cvta_generic_to_shared(to));
-  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address),
-               "l"(__cvta_generic_to_global(from)), "n"(Bytes), "r"(wanted ? Bytes : 0));
+  if constexpr (Bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address),
+                 "l"(__cvta_generic_to_global(from)), "r"(wanted ? Bytes : 0));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(address),
+                 "l"(__cvta_generic_to_global(from)), "n"(Bytes), "r"(wanted ? Bytes : 0));
+  }
 }
 
 /// Closes a batch of this thread's copies.
@@ -41,26 +66,6 @@ EINLOOM_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: 
 template <int Pending>
 EINLOOM_DEVICE void await_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
-}
-
-/// A warp adds a 16x4 by 4x8 product to its sums. With g = lane / 4 and t = lane % 4, a lane holds
-/// `a` at rows g and g + 8 of column t, `b` at row t of column g, and the sums at those two rows of
-/// columns 2t and 2t + 1.
-EINLOOM_DEVICE void multiply_matrices(double (&sum)[2][2], const double (&a)[2], double b) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile(
-      "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
-      "{%0,%1,%2,%3};"
-      : "+d"(sum[0][0]), "+d"(sum[0][1]), "+d"(sum[1][0]), "+d"(sum[1][1])
-      : "d"(a[0]), "d"(a[1]), "d"(b));
-#else
-#pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
-                 : "+d"(sum[half][0]), "+d"(sum[half][1])
-                 : "d"(a[half]), "d"(b));
-  }
-#endif
 }
 
 EINLOOM_DEVICE float from_f16(std::uint16_t bits) {

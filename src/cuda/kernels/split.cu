@@ -27,7 +27,7 @@ EINLOOM_DEVICE std::uint16_t take(Piece piece, float value) {
 }
 
 template <int Length>
-EINLOOM_KERNEL(block_threads, resident_split_blocks)
+EINLOOM_KERNEL(block_threads, resident_split_blocks(Length))
 split(EINLOOM_PARAMETERS(SplitParameters) p) {
   std::uint64_t number = std::uint64_t{blockIdx.x} * block_threads + threadIdx.x;
   const auto first = static_cast<std::int64_t>(p.runs_per_line.split(number)) * split_run;

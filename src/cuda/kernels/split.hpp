@@ -19,7 +19,8 @@ inline constexpr int most_products = 3;
 /// The neighbours that one thread writes at once: 16 bytes, to which tensor cores like rows
 /// aligned.
 inline constexpr int split_run = 8;
-inline constexpr int resident_split_blocks = 4;
+/// Single elements each have an address, and so need more registers than packs.
+EINLOOM_INLINE constexpr int resident_split_blocks(int length) { return length == 1 ? 3 : 4; }
 
 /// A is seen as a batch of matrices, whose lines run along `inner`. D has a matrix for each of
 /// those and each product. Zeros fill its lines up to whole runs, and any lines that A lacks.

@@ -56,8 +56,8 @@ struct RealFunctions {
   EINLOOM_DEVICE static Real swish(Real x) { return static_cast<Real>(gated(Op::swish, x)); }
   EINLOOM_DEVICE static Real mish(Real x) { return static_cast<Real>(gated(Op::mish, x)); }
   EINLOOM_DEVICE static Real sigmoid(Real x) {
-    const Real e = exp(-fabs(x));
-    return (x < 0 ? e : 1) / (1 + e);
+    const double e = exponential(-fabs(x));  // in f32, its 2 ULP and two roundings could pass 4
+    return static_cast<Real>((x < 0 ? e : 1) / (1 + e));
   }
 };
 

@@ -1,7 +1,8 @@
 #pragma once
 
-// The cost model. Its constants come from NVIDIA's published rates and from counting the kernels'
-// instructions; none has been fitted to timings.
+// The cost model. A GPU's rates are its own peaks. The other constants, here and in the engines,
+// come from counting instructions and from the timings that bench/native/gpu_regret.cpp gives on an
+// H100.
 
 #include <algorithm>
 #include <cmath>
@@ -17,7 +18,7 @@ inline constexpr double latency_seconds = 0.6e-6;
 /// The share of the memory's peak that a plain copy reaches.
 inline constexpr double copy_efficiency = 0.9;
 /// How much faster the second-level cache is than memory.
-inline constexpr double cache_speedup = 1.8;
+inline constexpr double cache_speedup = 2;
 /// What neighbouring accesses use of a sector comes from memory about once, however often it
 /// crosses the caches.
 inline constexpr double most_memory_waste = 2;
@@ -37,7 +38,18 @@ struct Load {
   double latencies_per_block = 1;
   double memory_bytes = 0;
   double cache_bytes = 0;
+
+  // Traffic in contiguous runs, each of which costs some bytes more than it holds.
+  void read_memory(double bytes, double run) { memory_bytes += bytes * (1 + 14 / run); }
+  void write_memory(double bytes, double run) { memory_bytes += bytes * (1 + 19 / run); }
+  void read_cache(double bytes, double run) { cache_bytes += bytes * (1 + 25 / run); }
+  void write_cache(double bytes, double run) { cache_bytes += bytes * (1 + 40 / run); }
 };
+
+inline double overlapped(double first, double second, double third) {
+  const double greatest = std::max({first, second, third});
+  return greatest + unhidden_share * (first + second + third - greatest);
+}
 
 inline double seconds_for(const Load& load, const Chip& chip) {
   const double blocks_each = std::ceil(load.blocks / chip.multiprocessors);
@@ -46,8 +58,7 @@ inline double seconds_for(const Load& load, const Chip& chip) {
   const double issuing = blocks_each * load.cycles_per_block / chip.cycles_per_second;
   const double waiting =
       std::ceil(blocks_each / load.resident_blocks) * load.latencies_per_block * latency_seconds;
-  const double greatest = std::max({moving, issuing, waiting});
-  return launch_seconds + greatest + unhidden_share * (moving + issuing + waiting - greatest);
+  return launch_seconds + overlapped(moving, issuing, waiting);
 }
 
 /// Instructions to find one index of a group in one operand.

@@ -18,7 +18,11 @@ void offer_map(const Problem& problem, const Target& target, const Chip& chip, L
 bool cublas_takes(const Problem& problem);
 void offer_cublas(const Problem& problem, const Target& target, const Chip& chip, Launches& offers);
 
-/// Any floating-point contraction.
+/// A floating-point contraction with no operator but `conj`, unless it is `strict` and not in f64.
+bool mma_takes(const Problem& problem);
+void offer_mma(const Problem& problem, const Target& target, const Chip& chip, Launches& offers);
+
+/// Any contraction.
 bool gett_takes(const Problem& problem);
 void offer_gett(const Problem& problem, const Target& target, const Chip& chip, Launches& offers);
 

@@ -34,17 +34,16 @@ constexpr std::int64_t panel_unit = 64;
 /// What NVIDIA recommends for Hopper and for the chips before it.
 constexpr std::size_t hopper_workspace_bytes = std::size_t{32} << 20;
 constexpr std::size_t ampere_workspace_bytes = std::size_t{4} << 20;
-// The shares of the peaks that cuBLAS reaches on large products and on skinny ones.
-constexpr double arithmetic_efficiency = 0.8;
-constexpr double memory_efficiency = 0.75;
-// The shares of that rate which tensor cores keep when lines are aligned to less than 16 bytes: to
+/// The share of the memory's peak that cuBLAS reaches on skinny products.
+constexpr double memory_efficiency = 0.8;
+/// How far a block gets along K in the time of one load.
+constexpr double bytes_per_latency = 240;
+// The shares of their rate which tensor cores keep when lines are aligned to less than 16 bytes: to
 // the 4 that an asynchronous copy needs, or not even to those. Measured on an H100.
 constexpr double narrow_copy_efficiency = 0.35;
 constexpr double plain_load_efficiency = 0.17;
-/// The side of its smallest tiles, to which a matrix is padded.
-constexpr std::int64_t least_side = 32;
 /// The host's work in choosing a kernel, and a possible second launch to add up split-K.
-constexpr double call_seconds = 6e-6;
+constexpr double call_seconds = 8e-6;
 
 /// A Gemm, and where its parts come from.
 struct Match {
@@ -162,46 +161,53 @@ double alignment_efficiency(const Gemm& gemm) {
   return bytes == 16 ? 1 : bytes >= 4 ? narrow_copy_efficiency : plain_load_efficiency;
 }
 
-double multiply_lanes(const Gemm& gemm, const Chip& chip) {
+/// How a family of cuBLAS's kernels does on large products.
+struct Kernels {
+  /// Real multiply-adds a cycle on one multiprocessor.
+  double lanes;
+  /// What the sides of a matrix are padded to.
+  std::int64_t side;
+  /// The depth that beginning and ending a tile is worth.
+  double fixed_depth;
+};
+
+Kernels kernels_for(const Gemm& gemm, const Chip& chip) {
   const bool is_strict = gemm.precision == Precision::strict;
-  const double parts = is_complex(gemm.compute) ? 4 : 1;
   if (real_type(gemm.compute) == DType::f64) {
-    return (is_strict ? chip.f64_lanes : chip.f64_matrix_lanes) / parts;
+    return {0.87 * (is_strict ? chip.f64_lanes : chip.f64_matrix_lanes), 32, 17};
   }
-  const double matrix_lanes = chip.f16_matrix_lanes * alignment_efficiency(gemm);
-  if (is_small_float(gemm.left.dtype) && !is_strict) return matrix_lanes;
-  const double tf32_lanes = gemm.precision == Precision::low ? matrix_lanes / 2 : 0;
-  return std::max(tf32_lanes, chip.f32_lanes) / parts;
+  const double matrix_lanes = 0.68 * chip.f16_matrix_lanes * alignment_efficiency(gemm);
+  if (is_small_float(gemm.left.dtype) && !is_strict) return {matrix_lanes, 128, 50};
+  const Kernels plain = is_complex(gemm.compute) ? Kernels{0.88 * chip.f32_lanes, 32, 17}
+                                                 : Kernels{0.7 * chip.f32_lanes, 64, 17};
+  const bool gains_by_tf32 = gemm.precision == Precision::low && matrix_lanes / 2 > plain.lanes;
+  return gains_by_tf32 ? Kernels{matrix_lanes / 2, 128, 50} : plain;
 }
 
 double estimate(const Problem& problem, const Gemm& gemm, std::int64_t panels, const Chip& chip) {
+  const Kernels kernels = kernels_for(gemm, chip);
   // A product with a vector has kernels of its own, with no padding.
   const bool has_vector = gemm.rows == 1 || gemm.columns == 1;
-  const auto padded = [has_vector](std::int64_t side) {
-    return static_cast<double>(has_vector ? side : round_up(side, least_side));
+  const auto padded = [&](std::int64_t side) {
+    return static_cast<double>(has_vector ? side : round_up(side, kernels.side));
   };
-  const double tiles =
-      padded(gemm.rows) * padded(gemm.columns) * gemm.batch / least_side / least_side;
-  const double depth = static_cast<double>(round_up<std::int64_t>(gemm.depth, least_side));
-  // In a batch, or without room for two sets of sums, it does not split K to fill the GPU.
-  const double sums_bytes = 1.0 * gemm.rows * gemm.columns * size_of(gemm.compute);
-  const bool splits_k = gemm.batch == 1 && 2 * sums_bytes <= gemm.workspace_bytes;
-  const double busy =
-      splits_k ? chip.multiprocessors : std::clamp<double>(tiles, 1, chip.multiprocessors);
-  const double arithmetic = tiles * least_side * least_side * depth / multiply_lanes(gemm, chip) /
-                            busy / chip.cycles_per_second / arithmetic_efficiency;
+  const double multiply_adds = padded(gemm.rows) * padded(gemm.columns) * gemm.batch *
+                               (gemm.depth + kernels.fixed_depth) *
+                               (is_complex(gemm.compute) ? 4 : 1);
+  const double arithmetic =
+      multiply_adds / kernels.lanes / chip.multiprocessors / chip.cycles_per_second;
   const double bytes = footprint_bytes(problem, A) + footprint_bytes(problem, B) +
                        footprint_bytes(problem, D) * static_cast<double>(2 * panels - 1);
-  // An input that the batch shares is read again for every matrix.
-  const double read = (static_cast<double>(gemm.rows) + gemm.columns) * gemm.depth * gemm.batch *
-                      static_cast<double>(size_of(gemm.left.dtype));
-  const double moving = std::max(bytes, read / cache_speedup) / chip.bytes_per_second /
-                        memory_efficiency * chip.multiprocessors / busy;
-  // Each matrix of a batch costs a block, however small it is.
-  const double waiting = latency_seconds * gemm.batch / chip.multiprocessors / 4;
+  const double moving = bytes / chip.bytes_per_second / memory_efficiency;
+  // In a batch, or without room for two sets of sums, it does not split K, and a block goes all the
+  // way along it.
+  const double sums_bytes = 1.0 * gemm.rows * gemm.columns * size_of(gemm.compute);
+  const bool splits_k = gemm.batch == 1 && 2 * sums_bytes <= gemm.workspace_bytes;
+  const double line_bytes = 1.0 * gemm.depth * size_of(gemm.left.dtype);
+  const double waiting =
+      splits_k || has_vector ? 0 : latency_seconds * line_bytes / bytes_per_latency;
   const std::int64_t calls = panels * ceil_div<std::int64_t>(gemm.batch, longest_gemm_batch);
-  return call_seconds * static_cast<double>(calls) + std::max({arithmetic, moving, waiting}) +
-         unhidden_share * std::min(arithmetic, moving);
+  return call_seconds * static_cast<double>(calls) + overlapped(arithmetic, moving, waiting);
 }
 
 /// One call's work, for our own kernels. Its C is its D.

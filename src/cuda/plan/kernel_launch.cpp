@@ -48,6 +48,7 @@ Encoder::Encoder(const Problem& problem, Common& common) : problem_(problem), co
   for (const Role role : {A, B, C, D}) {
     common.array[role].is_present = has_operand(problem, role);
     common.array[role].dtype = problem.dtype[role];
+    common.array[role].element_bytes = static_cast<int>(size_of(problem.dtype[role]));
     const bool does_nothing =
         role == D || (problem.unary[role] == Op::conj && !is_complex(problem.compute));
     if (!does_nothing) common.array[role].unary = problem.unary[role];
@@ -73,10 +74,14 @@ Group Encoder::group(const Modes& modes) {
   return group;
 }
 
-TiledMatrix Encoder::matrix(const TileModes& modes, int width) {
+TiledMatrix Encoder::matrix(const TileModes& modes, int width, int height) {
+  // A GPU holds some hundreds of tiles at a time.
+  std::int64_t band = 16;
+  while (ceil_div(size_of(modes.down), height) % band != 0) --band;
   return {.across = group(modes.across),
           .down = group(modes.down),
           .tiles_across = block_divisor(ceil_div(size_of(modes.across), width)),
+          .band = block_divisor(band),
           .log_width = log2_of(width)};
 }
 
@@ -110,6 +115,23 @@ void bind(Common& common, const Arguments& arguments, int pack_length) {
     const std::size_t element_bytes = size_of(array.dtype);
     if (address % (pack_length * element_bytes) != 0) array.is_packed = false;
     if (role == D || !array.factor.is_zero) require_aligned(role, array.data, array.dtype);
+  }
+}
+
+void bind(GettParameters& parameters, const Arguments& arguments, int pack_length) {
+  bind(static_cast<Common&>(parameters), arguments, pack_length);
+  for (const Role role : {A, B}) {
+    const Array& array = parameters.array[role];
+    GettSide& side = parameters.side[role];
+    const auto address = reinterpret_cast<std::uintptr_t>(array.data);
+    while (side.log_length > 0 && address % (array.element_bytes << side.log_length) != 0) {
+      --side.log_length;
+      if (side.route == Route::widened ||
+          array.element_bytes << side.log_length < least_copy_bytes) {
+        side.route = Route::moved;
+        side.log_length = 0;
+      }
+    }
   }
 }
 

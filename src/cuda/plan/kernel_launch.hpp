@@ -5,8 +5,10 @@
 #include <memory>
 #include <utility>
 
+#include "cuda/kernels/gett/parameters.hpp"
 #include "cuda/kernels/kernels.hpp"
 #include "cuda/plan/modes.hpp"
+#include "cuda/runtime/chip.hpp"
 #include "cuda/runtime/launch.hpp"
 #include "problem/backend.hpp"
 
@@ -22,7 +24,7 @@ class Encoder {
   Encoder(const Problem& problem, Common& common);
 
   Group group(const Modes& modes);
-  TiledMatrix matrix(const TileModes& modes, int width);
+  TiledMatrix matrix(const TileModes& modes, int width, int height);
   /// Says that an operand is moved in packs of `length` along the first of `modes`.
   void pack(Role role, const Modes& modes, int length);
 
@@ -37,6 +39,8 @@ Divisor block_divisor(std::int64_t count);
 
 /// Gives the parameters of a plan their pointers and scalars.
 void bind(Common& common, const Arguments& arguments, int pack_length);
+/// Also narrows the accesses to an input whose pointer is not aligned for them.
+void bind(GettParameters& parameters, const Arguments& arguments, int pack_length);
 
 /// The host allows a complex number to be aligned as its parts are. On a GPU that would be a fault,
 /// which spoils the whole context, so this throws `InvalidArgument` instead.
@@ -58,9 +62,7 @@ class KernelLaunch final : public Launch {
 
  public:
   KernelLaunch(const Chip& chip, const Parameters& parameters, Outline outline)
-      : device_(chip.index), parameters_(parameters), outline_(std::move(outline)) {
-    prepare_kernel(chip, outline_.grid.kernel);
-  }
+      : device_(chip.index), parameters_(parameters), outline_(std::move(outline)) {}
 
   void run(const Arguments& arguments) const override {
     Arguments ordered = arguments;
@@ -75,6 +77,7 @@ class KernelLaunch final : public Launch {
   LaunchInfo info() const override {
     LaunchInfo result = outline_.info;
     result.add("thread blocks", outline_.grid.blocks);
+    result.work = outline_.grid;
     return result;
   }
 

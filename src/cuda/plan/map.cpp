@@ -81,6 +81,9 @@ class MapPlanner {
       add_traffic(load, role, first_indices(order, area), order, area);
       load.cycles_per_block += locating_instructions(order.size()) * area / length / issue_lanes;
     }
+    // L1 merges a block's reads, but each warp's writes go to L2 as they are.
+    load.write_cache(footprint_bytes(problem_, D),
+                     run_bytes(problem_, first_indices(order, warp_size * length), D));
     Outline outline{.grid = {flat_map_kernel(value_, length > 1), blocks},
                     .pack_length = length,
                     .seconds = seconds_for(load, chip_),
@@ -134,7 +137,7 @@ class MapPlanner {
 
     TiledMapParameters parameters{};
     Encoder encoder(problem_, parameters);
-    parameters.matrix = encoder.matrix(modes, best.width);
+    parameters.matrix = encoder.matrix(modes, best.width, best.height);
     for (const Role role : roles_) {
       parameters.walks_down[role] = best.walks_down[role];
       encoder.pack(role, best.walks_down[role] ? modes.down : modes.across, length_);

@@ -93,14 +93,18 @@ Modes joined(Modes first, const Modes& second) {
   return first;
 }
 
-double waste(const Problem& problem, const Modes& modes, Role role) {
+double run_bytes(const Problem& problem, const Modes& modes, Role role) {
   std::int64_t run = 1;
   for (const Mode& mode : in_order_of(role, modes)) {
     if (std::abs(mode.stride[role]) != run) break;
     run *= mode.extent;
   }
+  return static_cast<double>(run) * static_cast<double>(size_of(problem.dtype[role]));
+}
+
+double waste(const Problem& problem, const Modes& modes, Role role) {
   // A run takes a sector at least, and its ends share half a sector with other runs on average.
-  const double sectors = static_cast<double>(run * size_of(problem.dtype[role])) / sector_bytes;
+  const double sectors = run_bytes(problem, modes, role) / sector_bytes;
   return std::max(1 / sectors, 1 + 0.5 / sectors);
 }
 

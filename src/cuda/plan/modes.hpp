@@ -46,6 +46,9 @@ TileModes tile_modes(const Modes& modes, Role input);
 Modes first_indices(const Modes& modes, std::int64_t count);
 Modes joined(Modes first, const Modes& second);
 
+/// The length of the contiguous runs that a set of modes covers.
+double run_bytes(const Problem& problem, const Modes& modes, Role role);
+
 /// How many bytes of memory a set of modes costs for each byte that it uses, going by the length of
 /// its contiguous runs. It is 1 for long runs.
 double waste(const Problem& problem, const Modes& modes, Role role);

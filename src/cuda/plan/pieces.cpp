@@ -271,7 +271,7 @@ class PiecesPlanner {
     const double written = static_cast<double>(blocks) * area * products * piece_bytes;
     return seconds_for(
         {.blocks = static_cast<double>(blocks),
-         .resident_blocks = resident_split_blocks,
+         .resident_blocks = resident_split_blocks(length),
          // A thread has a run to itself, so each of its loads is of a sector of its own.
          .cycles_per_block = std::max(instructions / issue_lanes, loads / sectors_per_cycle),
          .memory_bytes =

@@ -7,10 +7,11 @@
 namespace einloom::detail::cuda {
 namespace {
 
+// Those that are slow to plan come last, and give up if they cannot win.
 constexpr Engine<Chip> table[] = {
     {"map", map_takes, offer_map},          {"cublas", cublas_takes, offer_cublas},
-    {"gett", gett_takes, offer_gett},       {"reduce", reduce_takes, offer_reduce},
-    {"pieces", pieces_takes, offer_pieces},
+    {"reduce", reduce_takes, offer_reduce}, {"mma", mma_takes, offer_mma},
+    {"gett", gett_takes, offer_gett},       {"pieces", pieces_takes, offer_pieces},
 };
 
 /// The model may be wrong by this factor. A launch that it puts further behind is not timed.

@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "cuda/kernels/kernels.hpp"
-#include "cuda/runtime/chip.hpp"
 
 namespace einloom::detail::cuda {
 
@@ -16,11 +15,11 @@ struct Grid {
   std::size_t shared_bytes = 0;
 };
 
-/// Loads a kernel and lets it have all of shared memory. CUDA would otherwise load it at its first
-/// launch, which can wait for the whole device.
-void prepare_kernel(const Chip& chip, Kernel kernel);
+/// Loads a kernel, once for each device, and lets it have all of shared memory. A launch does this
+/// too, but it can wait for the whole device, so a plan does it beforehand.
+void prepare_kernel(int index, Kernel kernel);
 
-/// Queues a prepared kernel, with a copy of its parameters.
+/// Queues a kernel, with a copy of its parameters.
 void launch_kernel(int index, const Grid& grid, const void* parameters, void* stream);
 
 }  // namespace einloom::detail::cuda

@@ -19,6 +19,8 @@ struct Effort {
   int cases = 1;
   /// Whether kernels can read the oracle's own memory, and so run against its guard pages.
   bool reaches_host_memory = false;
+  /// If not 0, plans are for this many multiprocessors, so that small cases can fill the GPU.
+  int multiprocessors = 0;
 };
 
 struct Check {
@@ -28,6 +30,8 @@ struct Check {
 
 /// Every launch of every engine, against the oracle.
 std::vector<Check> kernel_checks();
+/// The paths of the kernel behind the mma and gett engines.
+std::vector<Check> gett_checks();
 /// Tensors, pools, streams and operations, through the public interface.
 std::vector<Check> interface_checks();
 /// Memory, captures and threads, where they meet the rest of a program.

@@ -89,7 +89,8 @@ LaunchInfo check_engines(const Case& problem, const Effort& effort, int device,
   constexpr std::size_t for_cublas = std::size_t{1} << 20;
   LaunchInfo checked;
   const auto planner = [&](const Problem& step, const Target&) {
-    const cuda::Chip chip = cuda::describe_chip(device);
+    cuda::Chip chip = cuda::describe_chip(device);
+    if (effort.multiprocessors != 0) chip.multiprocessors = effort.multiprocessors;
     Launches all;
     for (const Engine<cuda::Chip>& each : cuda::engines()) {
       if ((!engine.empty() && each.name != engine) || !each.takes(step)) continue;
@@ -97,7 +98,7 @@ LaunchInfo check_engines(const Case& problem, const Effort& effort, int device,
       const std::size_t room =
           calls_cublas && workspace_limit == SIZE_MAX ? for_cublas : workspace_limit;
       Launches offers;  // with no rival in sight, an engine does not give up
-      each.offer(step, {.workspace_limit = room}, chip, offers);
+      each.offer(step, {.workspace_limit = room, .search = Search::tuning}, chip, offers);
       all.insert(all.end(), offers.begin(), offers.end());
     }
     for (LaunchPtr& launch : all) {

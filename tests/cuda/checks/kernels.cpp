@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "core/dtypes.hpp"
@@ -18,8 +19,12 @@ const std::vector<DType> floats{f32, f64, f16, bf16, c64, c128};
 void check_random(Family family, int count, const Variety& variety, const Effort& effort) {
   const int devices = detail::cuda::runtime.availability().device_count;
   for (int seed = 0; seed < count * effort.cases; ++seed) {
-    check_engines(random_case(family, seed + variety.work, variety), effort, seed % devices,
-                  seed % 5 == 4 ? 0 : SIZE_MAX);
+    Case problem = random_case(family, seed + variety.work, variety);
+    const std::array precisions{Precision::high, Precision::low, Precision::strict};
+    if (family == Family::contraction && seed % 7 < 3) problem.precision = precisions.at(seed % 7);
+    Effort varied = effort;
+    varied.multiprocessors = seed % 3 == 0 ? 1 : 0;
+    check_engines(problem, varied, seed % devices, seed % 5 == 4 ? 0 : SIZE_MAX);
   }
 }
 
@@ -169,17 +174,6 @@ void gett_layouts(const Effort& effort) {
   }
 }
 
-void gett_splits_and_chunks(const Effort& effort) {
-  for (const DType dtype : {f32, f64, bf16, c64}) {
-    Case problem = contraction("bik,bkj->bij", {{'b', 2}, {'i', 5}, {'j', 8}, {'k', 270}}, dtype);
-    problem.scale_c = 1;
-    expect(is_taken({"gett", "split-K"}, check_engines(problem, effort, 0, SIZE_MAX, "gett")));
-  }
-  const int last_device = detail::cuda::runtime.availability().device_count - 1;
-  check_path(contraction("ik,kj->ij", {{'i', 3}, {'j', 2}, {'k', 8230}}), {"gett"}, effort,
-             last_device, 0);
-}
-
 void variations_on_every_engine(const Effort& effort) {
   const Extents extents{{'a', 2}, {'b', 37}, {'c', 36}, {'k', 19}};
   for (const Case& plain :
@@ -239,7 +233,6 @@ std::vector<Check> kernel_checks() {
       {"reductions_over_every_subset", reductions_over_every_subset},
       {"split_reductions", split_reductions},
       {"gett_layouts", gett_layouts},
-      {"gett_splits_and_chunks", gett_splits_and_chunks},
       {"variations_on_every_engine", variations_on_every_engine},
       {"cublas_arguments", cublas_arguments},
   };

@@ -26,8 +26,8 @@ int run(const test::Effort& effort, const std::vector<std::string_view>& filters
   int runs = 0;
   int failures = 0;
   for (const auto& checks :
-       {test::tensor_core_checks(), test::kernel_checks(), test::interface_checks(),
-        test::runtime_checks(), test::accuracy_checks()}) {
+       {test::tensor_core_checks(), test::kernel_checks(), test::gett_checks(),
+        test::interface_checks(), test::runtime_checks(), test::accuracy_checks()}) {
     for (const test::Check& check : checks) {
       const auto is_in_name = [&](std::string_view part) {
         return std::string_view(check.name).find(part) != std::string_view::npos;

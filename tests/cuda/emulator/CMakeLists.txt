@@ -1,7 +1,8 @@
 # The emulator bears cuBLAS's name, so that opening cuBLAS finds it already loaded. It also defines
 # the CUDA runtime's functions, so the linker takes nothing from the real runtime.
 add_library(einloom_emulator SHARED
-  cublas.cpp devices.cpp fiber.cpp launch.cpp memory.cpp streams.cpp threads.cpp)
+  cublas.cpp devices.cpp fiber.cpp launch.cpp memory.cpp streams.cpp tally.cpp tensor_cores.cpp
+  threads.cpp)
 einloom_apply_settings(einloom_emulator)
 set_target_properties(einloom_emulator PROPERTIES
   OUTPUT_NAME cublas

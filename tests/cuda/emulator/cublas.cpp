@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cuda/emulator/emulator.hpp"
+#include "cuda/emulator/tally.hpp"
 #include "support/elements.hpp"
 
 struct cublasContext {
@@ -153,6 +154,7 @@ cublasStatus_t multiply(const cublasContext& handle, int m, int n, int k, int co
   const Complex of_product = test::load(*scale, alpha, 0);
   const Complex of_output = test::load(*scale, beta, 0);
   const cudaError_t status = queue(handle.stream, [=] {
+    if (is_tallying()) return;
     // The workspace is the library's to scribble on: here, at its two ends.
     static_cast<std::byte*>(handle.workspace)[0] = std::byte{0xFF};
     static_cast<std::byte*>(handle.workspace)[*handle.workspace_bytes - 1] = std::byte{0xFF};

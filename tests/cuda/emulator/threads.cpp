@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "cuda/emulator/fiber.hpp"
+#include "cuda/emulator/tally.hpp"
 
 namespace einloom::emulator {
 
@@ -21,7 +22,7 @@ Index blockIdx;
 namespace {
 
 constexpr unsigned warp_size = 32;
-constexpr std::size_t most_bytes_per_lane = 32;
+constexpr std::size_t warp_table_bytes = 4096;
 
 enum class Waits : std::uint8_t { for_warp, for_block, for_ever };
 
@@ -50,7 +51,7 @@ struct Block {
   Thread* running = nullptr;
   /// Only one warp runs at a time. A lane may come to its next meeting before others have read
   /// what was brought to the last, so there are two tables.
-  alignas(16) std::array<std::array<std::byte, warp_size * most_bytes_per_lane>, 2> brought;
+  alignas(16) std::array<std::array<std::byte, warp_table_bytes>, 2> brought;
 };
 
 Block& block() {
@@ -92,6 +93,7 @@ Waits run_warp(unsigned warp, bool backwards) {
       require(thread.waits == first, "the lanes of a warp wait for different things");
     }
   }
+  if (is_tallying()) settle_warp();
   return first;
 }
 
@@ -103,7 +105,13 @@ void run_block(unsigned warps, bool backwards) {
       if (i == 0) first = waits;
       require(waits == first, "some warps ended while others wait at a barrier");
     }
+    if (is_tallying()) settle_block();
   }
+}
+
+bool is_shared(const void* address) {
+  const std::vector<std::byte>& shared = block().shared;
+  return address >= shared.data() && address < shared.data() + shared.size();
 }
 
 }  // namespace
@@ -124,7 +132,11 @@ void run_grid(const Kernel& kernel, unsigned blocks, unsigned threads, std::size
   state.parameters = parameters;
   state.shared = std::vector<std::byte>(shared_bytes);  // anew, so that its end is guarded
   while (state.threads.size() < threads) state.threads.emplace_back();
-  for (blockIdx.x = blocks; blockIdx.x-- > 0;) {
+  for (unsigned done = 0; done < blocks; ++done) {
+    if (is_tallying() && has_enough(done)) break;
+    // A sample steps by a large prime, to be spread over the grid.
+    blockIdx.x =
+        is_tallying() ? (done + 1) * std::uint64_t{2'654'435'761} % blocks : blocks - 1 - done;
     std::ranges::fill(state.shared, std::byte{0xFF});
     run_block(threads / warp_size, ++blocks_so_far % 2 == 0);
   }
@@ -134,22 +146,39 @@ std::byte* shared_memory() { return block().shared.data(); }
 
 void meet_block() { wait(Waits::for_block); }
 
-const void* meet_warp(const void* value, std::size_t bytes) {
-  require(bytes <= most_bytes_per_lane, "too much is brought to a warp's meeting");
-  std::byte* table = block().brought[block().running->meetings++ % 2].data();
-  std::memcpy(table + threadIdx.x % warp_size * bytes, value, bytes);
-  wait(Waits::for_warp);
-  return table;
+void* warp_table(std::size_t bytes) {
+  require(bytes <= warp_table_bytes, "too much is brought to a warp's meeting");
+  return block().brought[block().running->meetings % 2].data();
 }
 
-void begin_copy(void* to, const void* from, std::size_t bytes, bool wanted) {
-  const auto addresses =
-      reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from);
-  require(addresses % bytes == 0, "an asynchronous copy is misaligned");
-  const std::vector<std::byte>& shared = block().shared;
-  require(
-      to >= shared.data() && static_cast<std::byte*>(to) + bytes <= shared.data() + shared.size(),
-      "an asynchronous copy is not to shared memory");
+void meet_warp() {
+  ++block().running->meetings;
+  wait(Waits::for_warp);
+}
+
+void require_shared(const void* address, std::size_t bytes) {
+  require(is_shared(address) && is_shared(static_cast<const std::byte*>(address) + bytes - 1),
+          "an address is not in shared memory");
+  require(reinterpret_cast<std::uintptr_t>(address) % bytes == 0, "an address is misaligned");
+}
+
+void note_access(const void* address, std::size_t bytes, bool reads,
+                 const std::source_location& where) {
+  if (!is_tallying()) return;
+  if (is_shared(address)) {
+    note_shared(threadIdx.x % warp_size, static_cast<const std::byte*>(address) - shared_memory(),
+                bytes, where);
+  } else if (reads) {
+    note_fetch(address, bytes);
+  }
+}
+
+void begin_copy(void* to, const void* from, std::size_t bytes, bool wanted,
+                const std::source_location& where) {
+  require_shared(to, bytes);
+  require(reinterpret_cast<std::uintptr_t>(from) % bytes == 0, "a copy's source is misaligned");
+  note_access(to, bytes, /*reads=*/false, where);
+  if (wanted) note_access(from, bytes, /*reads=*/true, where);
   std::memset(to, 0xFF, bytes);
   Thread& thread = *block().running;
   thread.copies.push_back({to, wanted ? from : nullptr, bytes, thread.batches});

@@ -8,6 +8,7 @@
 // copy spoils its destination at once, and fills it only when it is awaited.
 
 #include <cstddef>
+#include <source_location>
 
 namespace einloom::emulator {
 
@@ -37,15 +38,22 @@ extern Index blockIdx;
 std::byte* shared_memory();
 void meet_block();
 
-/// Waits for the whole warp, and returns what each lane brought.
-const void* meet_warp(const void* value, std::size_t bytes);
-
+/// Where the lanes of a warp leave values for each other, to be read after their next `meet_warp`.
+void* warp_table(std::size_t bytes);
 template <class T>
-const T* meet_warp(const T& value) {
-  return static_cast<const T*>(meet_warp(&value, sizeof(T)));
+T& warp_table() {
+  return *static_cast<T*>(warp_table(sizeof(T)));
 }
+void meet_warp();
 
-void begin_copy(void* to, const void* from, std::size_t bytes, bool wanted);
+/// Aborts unless these bytes are in shared memory, and aligned to their number.
+void require_shared(const void* address, std::size_t bytes);
+/// Tells the tally, if one is being taken.
+void note_access(const void* address, std::size_t bytes, bool reads,
+                 const std::source_location& where);
+
+void begin_copy(void* to, const void* from, std::size_t bytes, bool wanted,
+                const std::source_location& where);
 void commit_copies();
 void await_copies(int pending);
 

@@ -4,8 +4,10 @@
 
 #include <math.h>  // for the overloads outside std, which CUDA has too
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <source_location>
 
 #include <einloom/small_float.hpp>
 
@@ -36,13 +38,34 @@ inline void __syncthreads() { emulator::meet_block(); }
 
 template <class T>
 T __shfl_xor_sync(unsigned /*mask*/, T value, int distance) {
-  return emulator::meet_warp(value)[threadIdx.x % 32 ^ distance];
+  auto& values = emulator::warp_table<T[32]>();
+  values[threadIdx.x % 32] = value;
+  emulator::meet_warp();
+  return values[threadIdx.x % 32 ^ distance];
 }
 
+inline std::uint32_t __float_as_uint(float value) { return std::bit_cast<std::uint32_t>(value); }
+inline float __uint_as_float(std::uint32_t bits) { return std::bit_cast<float>(bits); }
+
+using Site = std::source_location;
+
+template <class T>
+[[gnu::noinline]] T read_memory(const T* address, Site where = Site::current()) {
+  emulator::note_access(address, sizeof(T), /*reads=*/true, where);
+  return *address;
+}
+template <class T>
+[[gnu::noinline]] void write_memory(T* address, T value, Site where = Site::current()) {
+  emulator::note_access(address, sizeof(T), /*reads=*/false, where);
+  *address = value;
+}
+
+inline int unhoisted(int value) { return value; }
+
 template <int Bytes>
-void begin_copy(void* to, const void* from, bool wanted) {
+void begin_copy(void* to, const void* from, bool wanted, Site where = Site::current()) {
   static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16);
-  emulator::begin_copy(to, from, Bytes, wanted);
+  emulator::begin_copy(to, from, Bytes, wanted, where);
 }
 
 inline void commit_copies() { emulator::commit_copies(); }
@@ -50,24 +73,6 @@ inline void commit_copies() { emulator::commit_copies(); }
 template <int Pending>
 void await_copies() {
   emulator::await_copies(Pending);
-}
-
-/// mma.m16n8k4 for f64, with the fragments that the PTX manual gives.
-inline void multiply_matrices(double (&sum)[2][2], const double (&a)[2], double b) {
-  struct Fragments {
-    double a[2];
-    double b;
-  };
-  const Fragments* lanes = emulator::meet_warp(Fragments{{a[0], a[1]}, b});
-  const unsigned group = threadIdx.x % 32 / 4;
-  for (int half = 0; half < 2; ++half) {
-    for (int j = 0; j < 2; ++j) {
-      const unsigned column = threadIdx.x % 4 * 2 + j;
-      for (int k = 0; k < 4; ++k) {
-        sum[half][j] = fma(lanes[4 * group + k].a[half], lanes[4 * column + k].b, sum[half][j]);
-      }
-    }
-  }
 }
 
 inline float from_f16(std::uint16_t bits) { return float16::from_bits(bits); }
