@@ -100,8 +100,8 @@ void bind_arrays(nb::module_& module);
 
 // stream.cpp
 
-/// See `Stream` in _einloom.pyi. Only the thread that named it uses it, so it may be a per-thread
-/// default stream.
+/// See `Stream` in _einloom.pyi. A call's work is queued by the calling thread, so it may be a
+/// per-thread default stream.
 class BorrowedStream {
  public:
   struct NewArray {

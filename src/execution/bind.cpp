@@ -192,9 +192,9 @@ class EinsumExecutable::Binder {
     self_.steps_.push_back(plan_each_shape(a, b, d, compute, merges));
   }
 
-  /// An f32 output takes the sums of a half-precision network unrounded.
+  /// A wider output takes the sums of a half-precision network unrounded.
   Precision precision_of_steps() const {
-    const bool ends_in_halves = is_small_float(plan_.dtype) && self_.output_.dtype != DType::f32;
+    const bool ends_in_halves = is_small_float(plan_.dtype) && is_small_float(self_.output_.dtype);
     return ends_in_halves ? precision_between_halves(backend_, self_.precision_) : self_.precision_;
   }
 

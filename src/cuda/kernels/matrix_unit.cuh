@@ -78,10 +78,4 @@ EINLOOM_DEVICE void multiply_doubles(double (&sum)[4], const double (&a)[4], con
 /// The bits of a float that TF32 has.
 inline constexpr std::uint32_t tf32_bits = 0xFFFFE000;
 
-EINLOOM_DEVICE std::uint32_t to_tf32(float value) {
-  std::uint32_t bits;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
-  return bits;
-}
-
 }  // namespace einloom::detail::cuda

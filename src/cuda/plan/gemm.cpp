@@ -77,11 +77,8 @@ std::optional<Matrices> as_matrices(const Problem& problem, Role role, const Mod
 
 bool has_cublas_inputs(const Problem& problem) {
   const DType input = problem.dtype[A];
-  const auto is_plain = [&](Role role) {
-    return problem.unary[role] == Op::identity || problem.unary[role] == Op::conj;
-  };
   return is_floating(input) && size_of(input) > 1 && problem.dtype[B] == input &&
-         problem.compute == compute_type(input) && is_plain(A) && is_plain(B);
+         problem.compute == compute_type(input) && is_plain(problem, A) && is_plain(problem, B);
 }
 
 bool has_cublas_output(const Problem& problem) {

@@ -7,17 +7,13 @@
 
 #include "core/checked.hpp"
 #include "cuda/kernels/kernels.hpp"
+#include "problem/dimension.hpp"
 
 namespace einloom::detail::cuda {
 namespace {
 
 auto by_stride(Role role) {
-  return [role](const Mode& left, const Mode& right) {
-    const auto rank = [role](const Mode& mode) {
-      return mode.stride[role] == 0 ? INT64_MAX : std::abs(mode.stride[role]);
-    };
-    return rank(left) < rank(right);
-  };
+  return [role](const Mode& left, const Mode& right) { return is_denser(left, right, role); };
 }
 
 Modes modes_where(const Problem& problem, bool is_kept) {
@@ -37,6 +33,24 @@ std::int64_t size_of(const Modes& modes) {
 
 Modes kept_modes(const Problem& problem) { return modes_where(problem, true); }
 Modes folded_modes(const Problem& problem) { return modes_where(problem, false); }
+
+Dimensions::Dimensions(const Problem& problem) {
+  for (const Mode& mode : problem.modes) {
+    switch (dimension_of(mode)) {
+      case Dimension::m: own[A].push_back(mode); break;
+      case Dimension::n: own[B].push_back(mode); break;
+      case Dimension::k: depth.push_back(mode); break;
+      case Dimension::batch: batch.push_back(mode); break;
+    }
+  }
+}
+
+bool is_denser(const Mode& first, const Mode& second, Role role) {
+  const auto rank = [role](const Mode& mode) {
+    return mode.stride[role] == 0 ? INT64_MAX : std::abs(mode.stride[role]);
+  };
+  return rank(first) < rank(second);
+}
 
 Modes in_order_of(Role role, Modes modes) {
   // By insertion: there are few, and ties must keep their order.

@@ -2,6 +2,7 @@
 
 // Orders of modes, and what an order does to the accesses of one operand.
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -21,6 +22,23 @@ using einloom::size_of;
 
 Modes kept_modes(const Problem& problem);
 Modes folded_modes(const Problem& problem);
+
+/// A contraction's modes by their Dimension. By Role, `own` has those of M and of N.
+struct Dimensions {
+  explicit Dimensions(const Problem& problem);
+
+  std::array<Modes, 2> own;
+  Modes batch;
+  Modes depth;
+};
+
+/// Whether an input has no operator but `conj`.
+inline bool is_plain(const Problem& problem, Role input) {
+  return problem.unary[input] == Op::identity || problem.unary[input] == Op::conj;
+}
+
+/// Whether an operand has a smaller stride along the first mode, and is not broadcast along it.
+bool is_denser(const Mode& first, const Mode& second, Role role);
 
 /// By the size of their stride in `role`, with those along which it is broadcast last.
 Modes in_order_of(Role role, Modes modes);

@@ -15,7 +15,6 @@
 #include "cuda/plan/engines.hpp"
 #include "cuda/plan/gemm.hpp"
 #include "cuda/plan/kernel_launch.hpp"
-#include "problem/dimension.hpp"
 #include "problem/program.hpp"
 #include "problem/sequence.hpp"
 
@@ -69,18 +68,15 @@ class PiecesPlanner {
   /// The product goes straight to D, or else to a buffer of padded matrices, which lets each input
   /// keep its own order of modes.
   PiecesPlanner(const Problem& problem, const Chip& chip, bool is_buffered)
-      : problem_(problem), chip_(chip), is_buffered_(is_buffered), products_(products_of(problem)) {
-    for (const Mode& mode : problem.modes) {
-      switch (dimension_of(mode)) {
-        case Dimension::m: own_[A].push_back(mode); break;
-        case Dimension::n: own_[B].push_back(mode); break;
-        case Dimension::k: depth_.push_back(mode); break;
-        case Dimension::batch: batch_.push_back(mode); break;
-      }
-    }
-    depth_ = in_order_of(footprint_bytes(problem, A) < footprint_bytes(problem, B) ? B : A, depth_);
+      : problem_(problem),
+        chip_(chip),
+        is_buffered_(is_buffered),
+        products_(products_of(problem)),
+        modes_(problem) {
+    modes_.depth = in_order_of(footprint_bytes(problem, A) < footprint_bytes(problem, B) ? B : A,
+                               modes_.depth);
     if (!is_buffered) return;
-    for (const Role input : {A, B}) own_[input] = in_order_of(input, own_[input]);
+    for (const Role input : {A, B}) modes_.own[input] = in_order_of(input, modes_.own[input]);
   }
 
   /// Null if the workspace is too small, or cuBLAS cannot write D as it lies.
@@ -121,24 +117,28 @@ class PiecesPlanner {
     std::int64_t batch;
   };
 
-  std::int64_t total_depth() const { return std::ssize(products_) * padded_size(depth_); }
-  std::int64_t elements_of(Role input) const { return strides_of(input).batch * size_of(batch_); }
+  std::int64_t total_depth() const { return std::ssize(products_) * padded_size(modes_.depth); }
+  std::int64_t elements_of(Role input) const {
+    return strides_of(input).batch * size_of(modes_.batch);
+  }
 
   /// Also keeps the sizes of a plan that is only inspected from overflowing.
   bool fits(std::size_t room) const {
     const auto size = [](const Modes& modes) { return static_cast<double>(size_of(modes)); };
-    const double inputs = (size(own_[A]) + size(own_[B])) * size(depth_) * size(batch_);
+    const double inputs =
+        (size(modes_.own[A]) + size(modes_.own[B])) * size(modes_.depth) * size(modes_.batch);
     const double output = is_buffered_ ? size(kept_modes(problem_)) : 0;
     return std::max(inputs, output) <= static_cast<double>(room);
   }
 
   /// The matrices keep the input's innermost mode innermost, if they can.
   bool runs_along_depth(Role input) const {
-    return own_[input].empty() || !in_order_of(input, {depth_[0], own_[input][0]})[0].in(D);
+    return modes_.own[input].empty() ||
+           !in_order_of(input, {modes_.depth[0], modes_.own[input][0]})[0].in(D);
   }
 
   Strides strides_of(Role input) const {
-    const std::int64_t lines = padded_size(own_[input]);
+    const std::int64_t lines = padded_size(modes_.own[input]);
     if (runs_along_depth(input)) return {total_depth(), 1, lines * total_depth()};
     return {1, lines, lines * total_depth()};
   }
@@ -146,7 +146,7 @@ class PiecesPlanner {
   /// Whether an input is already what splitting would make of it.
   bool is_ready(Role input) const {
     if (products_.size() > 1 || problem_.dtype[input] != piece_type(problem_) ||
-        size_of(depth_) % split_run != 0 || size_of(own_[input]) % split_run != 0) {
+        size_of(modes_.depth) % split_run != 0 || size_of(modes_.own[input]) % split_run != 0) {
       return false;
     }
     const auto lies_from = [input](const Modes& modes, std::int64_t stride) {
@@ -155,8 +155,8 @@ class PiecesPlanner {
       return dense == modes;
     };
     const Strides strides = strides_of(input);
-    return lies_from(own_[input], strides.own) && lies_from(depth_, strides.depth) &&
-           lies_from(batch_, strides.batch);
+    return lies_from(modes_.own[input], strides.own) && lies_from(modes_.depth, strides.depth) &&
+           lies_from(modes_.batch, strides.batch);
   }
 
   /// The caller's contraction, of the pieces, with these modes in D.
@@ -174,33 +174,35 @@ class PiecesPlanner {
     return step;
   }
 
-  Step product_to_d() const { return product_over(own_, batch_); }
+  Step product_to_d() const { return product_over(modes_.own, modes_.batch); }
 
   /// The stride in the buffer of A's own modes or B's. D's innermost mode stays in the inner group.
   std::int64_t buffer_stride(Role input) const {
     const Role inner = problem_.modes[0].in(A) ? A : B;
-    return input == inner ? 1 : padded_size(own_[inner]);
+    return input == inner ? 1 : padded_size(modes_.own[inner]);
   }
-  std::int64_t buffer_matrix() const { return padded_size(own_[A]) * padded_size(own_[B]); }
+  std::int64_t buffer_matrix() const {
+    return padded_size(modes_.own[A]) * padded_size(modes_.own[B]);
+  }
 
   Step product_to_buffer() {
     const auto in_buffer = [](std::int64_t extent, std::int64_t stride) {
       return Modes{{extent, {0, 0, 0, stride}, bit(D)}};
     };
-    Step step = product_over({in_buffer(padded_size(own_[A]), buffer_stride(A)),
-                              in_buffer(padded_size(own_[B]), buffer_stride(B))},
-                             in_buffer(size_of(batch_), buffer_matrix()));
+    Step step = product_over({in_buffer(padded_size(modes_.own[A]), buffer_stride(A)),
+                              in_buffer(padded_size(modes_.own[B]), buffer_stride(B))},
+                             in_buffer(size_of(modes_.batch), buffer_matrix()));
     step.problem.dtype[D] = DType::f32;
     step.problem = without_c(step.problem);
     step.place[C] = step.place[D] =
-        allocate(program_, buffer_matrix() * size_of(batch_), DType::f32);
+        allocate(program_, buffer_matrix() * size_of(modes_.batch), DType::f32);
     step.scaling = Scaling::none;
     return step;
   }
 
   /// D = s * buffer + c * fC(C)
   Step from_buffer(Place buffer) const {
-    std::array groups{own_[A], own_[B], batch_};
+    std::array groups{modes_.own[A], modes_.own[B], modes_.batch};
     for (const Role input : {A, B}) lay_out(groups[input], A, buffer_stride(input));
     lay_out(groups.back(), A, buffer_matrix());
     Step step{problem_};
@@ -224,9 +226,9 @@ class PiecesPlanner {
       return modes;
     };
     const bool along_depth = runs_along_depth(input);
-    const Modes inner = as_read(along_depth ? depth_ : own_[input]);
-    const Modes outer = as_read(along_depth ? own_[input] : depth_);
-    const Modes batch = as_read(batch_);
+    const Modes inner = as_read(along_depth ? modes_.depth : modes_.own[input]);
+    const Modes outer = as_read(along_depth ? modes_.own[input] : modes_.depth);
+    const Modes batch = as_read(modes_.batch);
     Problem read{.modes = joined(joined(inner, outer), batch), .compute = DType::f32};
     read.dtype.fill(piece_type(problem_));
     read.dtype[A] = problem_.dtype[input];
@@ -241,7 +243,7 @@ class PiecesPlanner {
     parameters.runs_per_line = Divisor::make<std::uint64_t>(runs_per_line);
     parameters.lines_per_matrix = Divisor::make<std::uint64_t>(padded_size(outer));
     parameters.line_bytes = piece_bytes * (along_depth ? strides.own : strides.depth);
-    parameters.product_bytes = piece_bytes * strides.depth * padded_size(depth_);
+    parameters.product_bytes = piece_bytes * strides.depth * padded_size(modes_.depth);
     parameters.batch_bytes = piece_bytes * strides.batch;
     parameters.products = static_cast<int>(products_.size());
     std::ranges::transform(products_, parameters.piece,
@@ -288,9 +290,7 @@ class PiecesPlanner {
   const Chip& chip_;
   bool is_buffered_;
   std::span<const Product> products_;
-  std::array<Modes, 2> own_;  // by input: its modes that D has and the other lacks
-  Modes depth_;
-  Modes batch_;
+  Dimensions modes_;
   Program program_;
   Launches launches_;
 };
@@ -298,12 +298,11 @@ class PiecesPlanner {
 }  // namespace
 
 bool pieces_takes(const Problem& problem) {
-  const auto is_plain = [&problem](Role input) {
-    return is_floating(problem.dtype[input]) &&
-           (problem.unary[input] == Op::identity || problem.unary[input] == Op::conj);
+  const auto can_split = [&problem](Role input) {
+    return is_floating(problem.dtype[input]) && is_plain(problem, input);
   };
   if (problem.kind() != Problem::Kind::contraction || problem.compute != DType::f32 ||
-      problem.precision == Precision::strict || !is_plain(A) || !is_plain(B)) {
+      problem.precision == Precision::strict || !can_split(A) || !can_split(B)) {
     return false;
   }
   // Two small floats lose nothing: one of them at most is split, and two pieces hold it.

@@ -95,9 +95,11 @@ class OrderedMemory final : public CachingResource {
     const OnDevice current(index_);
     const OutsideCapture unrelated;
     auto* stream = as_stream(runtime.stream_for_freeing(index_));
-    {
+    // During a capture it is another stream, which does not follow the work that frees were put off
+    // for.
+    if (stream == nullptr) {
       const std::lock_guard lock(mutex_);
-      free_put_off(stream);
+      free_put_off();
     }
     // The driver keeps a block until the host has seen its stream get past the free.
     EINLOOM_CUDA_CHECK(cudaStreamSynchronize, stream);
@@ -137,11 +139,11 @@ class OrderedMemory final : public CachingResource {
     cudaStreamCaptureStatus unused = cudaStreamCaptureStatusNone;
     const bool is_usable = cudaStreamIsCapturing(nullptr, &unused) == cudaSuccess;
     const bool is_due = put_off_bytes_ > spare_bytes_ || put_off_.size() >= most_put_off;
-    if (is_usable && (is_due || cudaStreamQuery(nullptr) == cudaSuccess)) free_put_off(nullptr);
+    if (is_usable && (is_due || cudaStreamQuery(nullptr) == cudaSuccess)) free_put_off();
   }
 
-  void free_put_off(cudaStream_t stream) noexcept {
-    for (void* block : put_off_) EINLOOM_CUDA_REPORT(cudaFreeAsync, block, stream);
+  void free_put_off() noexcept {
+    for (void* block : put_off_) EINLOOM_CUDA_REPORT(cudaFreeAsync, block, nullptr);
     put_off_.clear();
     put_off_bytes_ = 0;
   }

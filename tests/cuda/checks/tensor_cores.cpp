@@ -1,6 +1,7 @@
 // cuBLAS and the pieces engine at their limits, and half-precision networks, which rest on them.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -117,20 +118,29 @@ void variations_in_pieces(const Effort& effort) {
 }
 
 /// Every product of two of these, each in a sum whose other term is zero.
-void special_values_in_pieces(const Effort& /*effort*/) {
+void special_values_in_fewer_bits(const Effort& /*effort*/) {
   constexpr float largest = std::numeric_limits<float>::max();
   // Rounding to nearest takes the first of the three in the middle down, and the others up.
-  constexpr std::array values{infinity,    -infinity,   std::numeric_limits<float>::quiet_NaN(),
-                              0x1.00fp80F, 0x1.01fp80F, -0x1.01fp80F,
-                              largest,     -largest,    0x1p-149F,
-                              0.0F,        1.0F,        -0.3F};
+  constexpr std::array values{infinity,
+                              -infinity,
+                              std::numeric_limits<float>::quiet_NaN(),
+                              0x1.00fp80F,
+                              0x1.01fp80F,
+                              -0x1.01fp80F,
+                              largest,
+                              -largest,
+                              0x1p-149F,
+                              0.0F,
+                              1.0F,
+                              -0.3F,
+                              std::bit_cast<float>(0x7F800001)};
   Tensor<float> column({std::ssize(values), 2});
   for (std::size_t i = 0; i < values.size(); ++i) column(i, 1) = values[i];
   const Tensor<float, CudaDevice> on_gpu = column.to<CudaDevice>();
   for (const auto& [precision, error] :
        {std::pair{Precision::high, 0x1p-14F}, std::pair{Precision::low, 0x1p-6F}}) {
     const float tolerance = error;
-    check_products("pieces", precision, on_gpu, on_gpu, [&](const auto& d, const auto& launch) {
+    const auto check = [&](const auto& d, const auto& launch) {
       for (std::size_t i = 0; i < values.size(); ++i) {
         for (std::size_t j = 0; j < values.size(); ++j) {
           const float wanted = values[i] * values[j];
@@ -144,7 +154,9 @@ void special_values_in_pieces(const Effort& /*effort*/) {
           expect(is_right, concat(values[i], " * ", values[j], " is not ", d(i, j), ": ", launch));
         }
       }
-    });
+    };
+    for (const char* engine : {"pieces", "mma"})
+      check_products(engine, precision, on_gpu, on_gpu, check);
   }
 }
 
@@ -315,7 +327,7 @@ std::vector<Check> tensor_core_checks() {
       {"random_cases_with_transposed_halves", random_cases_with_transposed_halves},
       {"pieces_of_every_type_and_layout", pieces_of_every_type_and_layout},
       {"variations_in_pieces", variations_in_pieces},
-      {"special_values_in_pieces", special_values_in_pieces},
+      {"special_values_in_fewer_bits", special_values_in_fewer_bits},
       {"long_sums_of_one_sign", long_sums_of_one_sign},
       {"long_sums_into_half_types", long_sums_into_half_types},
       {"scalars_of_half_outputs_round_once", scalars_of_half_outputs_round_once},

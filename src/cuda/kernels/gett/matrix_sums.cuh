@@ -13,16 +13,24 @@ namespace einloom::detail::cuda {
 template <DType Half>
 struct Halves {
   using Operand = std::uint32_t;
-  EINLOOM_DEVICE static Operand prepare(std::uint32_t pair) { return pair; }
+  EINLOOM_DEVICE static Operand prepare(Role /*side*/, std::uint32_t pair) { return pair; }
   EINLOOM_DEVICE static void multiply(float (&sum)[4], const Operand (&a)[4],
                                       const Operand (&b)[2]) {
     multiply_halves<Half == DType::bf16>(sum, a, b);
   }
 };
 
+/// Cuts the other bits off, since rounding up could overflow. One stays if they are all that tells
+/// a number from zero, or a NaN from an infinity.
+EINLOOM_DEVICE std::uint32_t to_tf32(float x) {
+  constexpr std::uint32_t last_bit = ~tf32_bits + 1;
+  const float cut = __uint_as_float(__float_as_uint(x) & tf32_bits);
+  return __float_as_uint(cut) | (cut + cut == cut && cut != x ? last_bit : 0);
+}
+
 struct Tf32 {
   using Operand = std::uint32_t;
-  EINLOOM_DEVICE static Operand prepare(float x) { return to_tf32(x); }
+  EINLOOM_DEVICE static Operand prepare(Role /*side*/, float x) { return to_tf32(x); }
   EINLOOM_DEVICE static void multiply(float (&sum)[4], const Operand (&a)[4],
                                       const Operand (&b)[2]) {
     multiply_tf32(sum, a, b);
@@ -39,8 +47,9 @@ struct SplitTf32 {
     std::uint32_t low;
   };
 
-  EINLOOM_DEVICE static Operand prepare(float x) {
-    const std::uint32_t high = __float_as_uint(x) & tf32_bits;
+  EINLOOM_DEVICE static Operand prepare(Role side, float x) {
+    const bool has_low = side == A ? LeftHasLow : RightHasLow;
+    const std::uint32_t high = has_low ? to_tf32(x) : __float_as_uint(x);
     const float low = x - __uint_as_float(high);
     const bool is_finite = low == low;
     return {high, is_finite ? high : 0, is_finite ? __float_as_uint(low) & tf32_bits : 0};
@@ -60,7 +69,7 @@ struct SplitTf32 {
 
 struct Doubles {
   using Operand = double;
-  EINLOOM_DEVICE static Operand prepare(double x) { return x; }
+  EINLOOM_DEVICE static Operand prepare(Role /*side*/, double x) { return x; }
   EINLOOM_DEVICE static void multiply(double (&sum)[4], const Operand (&a)[4],
                                       const Operand (&b)[2]) {
     multiply_doubles(sum, a, b);
@@ -152,11 +161,11 @@ class MatrixSums : Tile<Shape> {
 #pragma unroll
     for (int n = 0; n < 4; ++n) {
       if constexpr (parts == 1) {
-        fragment[0][n] = By::prepare(registers[n]);
+        fragment[0][n] = By::prepare(Stage::side, registers[n]);
       } else {
         const Word z = conjugated_if(p_.side[Stage::side].conjugates, registers[n]);
-        fragment[0][n] = By::prepare(z.real);
-        fragment[1][n] = By::prepare(z.imag);
+        fragment[0][n] = By::prepare(Stage::side, z.real);
+        fragment[1][n] = By::prepare(Stage::side, z.imag);
       }
     }
   }

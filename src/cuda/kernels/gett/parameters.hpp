@@ -15,7 +15,7 @@ namespace einloom::detail::cuda {
 enum class Unit : std::uint8_t {
   fma,
   halves,      ///< f16 or bf16, summed in f32
-  tf32,        ///< f32, rounded to 11 bits
+  tf32,        ///< f32, cut to 11 bits
   split_tf32,  ///< f32 as two TF32 pieces, in two or three products
   doubles,     ///< IEEE's f64, to which f32 is widened
 };

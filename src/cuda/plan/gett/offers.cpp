@@ -26,12 +26,6 @@ constexpr std::int64_t most_steps = 1 << 30;
 /// K is split to spare a block its bank only while the partial results are this small.
 constexpr double most_partial_bytes = 256 << 20;
 
-bool has_only_conj(const Problem& problem) {
-  return std::ranges::all_of(std::array{A, B}, [&](Role side) {
-    return problem.unary[side] == Op::identity || problem.unary[side] == Op::conj;
-  });
-}
-
 /// The fastest unit of the tensor cores that the types and the precision allow.
 Unit matrix_unit_for(const Problem& problem) {
   if (problem.compute != DType::f32) return Unit::doubles;
@@ -65,13 +59,12 @@ std::int64_t chunk_terms(const Problem& problem, Unit unit) {
     const bool has_bits_to_spare =
         unit == Unit::doubles && real_type(problem.compute) == DType::f32;
     if (has_bits_to_spare) return INT64_MAX;
-    // The root gives the least error. Banking sooner than a BLAS would is not worth a block's
-    // place.
+    // About the root gives the least error. Banking sooner would cost shared memory for little.
     const auto terms = static_cast<double>(size_of(folded_modes(problem)));
     return std::max<std::int64_t>(8192, static_cast<std::int64_t>(4 * std::sqrt(terms)));
   }
-  // The other units round their sums toward zero. For each term, the sum may shrink by 2^-27 of
-  // itself with halves, and by 2^-25 with three products.
+  // The other units round their sums toward zero. For each term, the sum may shrink by about 2^-27
+  // of itself with halves, and by 2^-25 with three products.
   const bool is_coarse = is_small_float(problem.dtype[D]) || problem.precision == Precision::low;
   return (is_coarse ? 8192 : 1024) / (unit == Unit::split_tf32 ? 2 : 1);
 }
@@ -210,8 +203,8 @@ void offer_unit(Unit unit, const Problem& problem, const Target& target, const C
                 Launches& offers) {
   if (least_seconds(problem, unit, staged_type(problem, unit), chip) >= to_beat(target, offers))
     return;
-  const Parts parts(problem);
-  const bool exchanges = size_of(parts.own[B]) > size_of(parts.own[A]);
+  const Dimensions dimensions(problem);
+  const bool exchanges = size_of(dimensions.own[B]) > size_of(dimensions.own[A]);
   const Problem oriented = exchanges ? with_inputs_exchanged(problem) : problem;
   for (std::size_t index = 0; index < std::size(gett_shapes); ++index) {
     const GettShape& shape = gett_shapes[index];
@@ -232,8 +225,8 @@ void offer_gett(const Problem& problem, const Target& target, const Chip& chip, 
 
 bool mma_takes(const Problem& problem) {
   const bool is_ieee_needed = problem.precision == Precision::strict;
-  return gett_takes(problem) && is_floating(problem.compute) && gett::has_only_conj(problem) &&
-         (!is_ieee_needed || real_type(problem.compute) == DType::f64);
+  return gett_takes(problem) && is_floating(problem.compute) && is_plain(problem, A) &&
+         is_plain(problem, B) && (!is_ieee_needed || real_type(problem.compute) == DType::f64);
 }
 
 void offer_mma(const Problem& problem, const Target& target, const Chip& chip, Launches& offers) {

@@ -1,11 +1,9 @@
 #include "cuda/plan/gett/scheme.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/dtypes.hpp"
 #include "cuda/plan/kernel_launch.hpp"
-#include "problem/dimension.hpp"
 
 namespace einloom::detail::cuda::gett {
 namespace {
@@ -14,7 +12,8 @@ namespace {
 constexpr std::size_t reserved_shared_bytes = 1024;
 /// No side of a 2-D tile is shorter.
 constexpr int least_side = 4;
-/// It is worth leaving one of this many places for blocks empty, to have fixed columns.
+/// Up to one in this many persistent blocks is given up, if each of the others then keeps to one
+/// tile of columns.
 constexpr int places_per_spare = 16;
 
 int bank_bytes(const Scheme& scheme) {
@@ -38,8 +37,8 @@ void choose_route(const Problem& problem, const Parts& parts, const GettShape& s
   const bool is_as_staged = size_of(dtype) == size_of(shape.staged) &&
                             (shape.unit == Unit::halves || dtype == problem.compute);
   const bool widens = size_of(dtype) < size_of(shape.staged) && cut.length == chunk;
-  const bool is_plain = problem.unary[side] == Op::identity || problem.unary[side] == Op::conj;
-  if (is_plain && (is_as_staged || widens) && cut.length * size_of(dtype) >= least_copy_bytes) {
+  if (is_plain(problem, side) && (is_as_staged || widens) &&
+      cut.length * size_of(dtype) >= least_copy_bytes) {
     cut.route = is_as_staged ? Route::copied : Route::widened;
   } else {
     cut.route = Route::moved;
@@ -49,16 +48,7 @@ void choose_route(const Problem& problem, const Parts& parts, const GettShape& s
 
 }  // namespace
 
-Parts::Parts(const Problem& problem) {
-  for (const Mode& mode : problem.modes) {
-    switch (dimension_of(mode)) {
-      case Dimension::m: own[A].push_back(mode); break;
-      case Dimension::n: own[B].push_back(mode); break;
-      case Dimension::k: depth.push_back(mode); break;
-      case Dimension::batch: batch.push_back(mode); break;
-    }
-  }
-
+Parts::Parts(const Problem& problem) : Dimensions(problem) {
   // A step's depths should be neighbours in each input whose innermost mode is folded.
   const auto is_led_by_depth = [&](Role role) {
     const Mode mode = innermost(problem.modes, role);
@@ -87,11 +77,8 @@ std::vector<Cut> cuts_of(const Problem& problem, const Parts& parts, const GettS
   const Modes& modes = parts.own[side];
   const int lines = shape.lines(side);
   const Modes step = first_indices(parts.depth, shape.depth);
-  const auto is_denser = [side](const Modes& first, const Modes& second) {
-    const auto stride = [side](const Modes& of) {
-      return of.empty() || of[0].stride[side] == 0 ? INT64_MAX : std::abs(of[0].stride[side]);
-    };
-    return stride(first) < stride(second);
+  const auto begins_denser = [side](const Modes& first, const Modes& second) {
+    return !first.empty() && is_denser(first[0], second.empty() ? Mode{} : second[0], side);
   };
 
   std::vector<Cut> cuts;
@@ -99,10 +86,10 @@ std::vector<Cut> cuts_of(const Problem& problem, const Parts& parts, const GettS
     Cut& cut = cuts.emplace_back(Cut{shared, width, lines / width});
     const Modes across = first_indices(shared.across, cut.width);
     const Modes down = first_indices(shared.down, cut.height);
-    cut.is_held_down = is_denser(down, across);
+    cut.is_held_down = begins_denser(down, across);
     cut.written = joined(across, down);
     cut.held = cut.is_held_down ? joined(down, across) : cut.written;
-    cut.is_held_by_depth = is_denser(step, cut.held);
+    cut.is_held_by_depth = begins_denser(step, cut.held);
     choose_route(problem, parts, shape, side, cut);
   };
   add({.across = modes}, lines);

@@ -13,13 +13,9 @@
 
 namespace einloom::detail::cuda::gett {
 
-/// A contraction's modes by their Dimension. By Role, `own` has those of M and of N.
-struct Parts {
+/// With `depth` in the order in which the kernel steps through it.
+struct Parts : Dimensions {
   explicit Parts(const Problem& problem);
-
-  std::array<Modes, 2> own;
-  Modes batch;
-  Modes depth;
 };
 
 /// How one side's modes are cut into tiles, and how its input is fetched. See `GettSide`.
@@ -55,7 +51,7 @@ inline int tf32_products(const Problem& problem) {
 /// The modes along which an input's accesses lie.
 const Modes& fetched_along(const Parts& parts, const Cut& cut);
 
-/// Refers to all but the shape, and so is cheap to make.
+/// It only refers to its Problem, Parts and Cuts, so one of those is cheap to exchange for another.
 struct Scheme {
   const Problem& problem;
   const Parts& parts;
@@ -90,7 +86,7 @@ struct Scheme {
 double least_seconds(const Problem& problem, Unit unit, DType staged, const Chip& chip);
 Load load_of(const Scheme& scheme, const Chip& chip);
 
-/// In encode.cpp. `depth` has all but its group.
+/// In encode.cpp. `depth` gives the ranges of split-K.
 GettParameters encode(const Scheme& scheme, const Chip& chip, const Depth& depth);
 
 }  // namespace einloom::detail::cuda::gett

@@ -42,9 +42,4 @@ inline void multiply_doubles(double (&sum)[4], const double (&a)[4], const doubl
   emulator::multiply(sum, a, b);
 }
 
-/// To nearest, with ties away from zero.
-inline std::uint32_t to_tf32(float value) {
-  return (__float_as_uint(value) + (isfinite(value) ? 0x1000 : 0)) & tf32_bits;
-}
-
 }  // namespace einloom::detail::cuda
