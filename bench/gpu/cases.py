@@ -27,13 +27,17 @@ class Work:
     equation: str = ""
 
 
+# PyTorch looks for a good path unasked.
+_OPTIONS = {"cupy": {"optimize": True}}
+
+
 def _einsum(case: Case) -> Work:
     return Work(
         case.name,
         case.shapes,
         case.dtype,
         partial(einloom.einsum, case.equation),
-        lambda xp, *operands: xp.einsum(case.equation, *operands),
+        lambda xp, *operands: xp.einsum(case.equation, *operands, **_OPTIONS.get(xp.__name__, {})),
         case.flops,
         case.equation,
     )

@@ -72,6 +72,7 @@ def _through_cupy(peer: str, work: Work, tensors: Sequence[torch.Tensor]) -> Cal
     cupy = importlib.import_module("cupy")
     if work.dtype == "bfloat16":
         raise NotImplementedError("CuPy's einsum and cuTENSOR bindings take no bfloat16")
+    cupy.get_default_memory_pool().free_all_blocks()
     *arrays, out = map(cupy.from_dlpack, tensors)
     if peer == "cupy":
         return lambda: cupy.ascontiguousarray(work.peer(cupy, *arrays))
@@ -92,8 +93,10 @@ def race(work: Work, peers: Collection[str]) -> Row:
             runs[peer] = lambda: work.peer(torch, *operands).contiguous()
             continue
         try:
-            runs[peer] = _through_cupy(peer, work, [*operands, out])
-        except (ImportError, NotImplementedError) as error:
+            run = _through_cupy(peer, work, [*operands, out])
+            run()
+            runs[peer] = run
+        except (ImportError, NotImplementedError, MemoryError) as error:
             row.absent[peer] = str(error)
     if not work.flops:
         source = torch.rand(int(row.bytes) // 8, device="cuda")
