@@ -293,7 +293,12 @@ Work work_of(const Scheme& scheme, const Machine& machine) {
   }
   counter.count_stages(out, 1);
   counter.count_blocks();
+  count_starts(scheme, work);
   return work;
+}
+
+void count_starts(const Scheme& scheme, Work& work) {
+  if (scheme.uses_matrix_units() && work.threads > 1) work.counts[event::amx_start] = work.threads;
 }
 
 bool may_gain_from_packing(const Scheme& scheme, Side side, const Machine& machine) {

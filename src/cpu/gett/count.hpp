@@ -10,6 +10,9 @@ namespace einloom::detail::cpu::gett {
 /// Of a scheme that has its cache blocks.
 Work work_of(const Scheme& scheme, const Machine& machine);
 
+/// Adds what each thread of `work` loses in starting, which `least_work_of` cannot know.
+void count_starts(const Scheme& scheme, Work& work);
+
 /// Of one that has none yet. Blocks can only add to this, since it packs everything once.
 Work least_work_of(const Scheme& scheme, const Machine& machine);
 

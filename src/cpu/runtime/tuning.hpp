@@ -99,6 +99,7 @@
   X(buffered_run, 25)                                                                              \
   /* Stalls, which overlap with nothing. */                                                        \
   X(direct_line, 4.55)         /* read in place along K, from more rows than are prefetched */     \
+  X(amx_start, 75000)          /* a thread joins others on the matrix units */                     \
   X(l3_run, 3.64)              /* a cache block starts a run of memory, in L3 or beyond it */      \
   X(memory_run, 30.3)
 // clang-format on
