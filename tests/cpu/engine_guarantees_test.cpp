@@ -170,7 +170,7 @@ TEST_P(EachEngine, PlansAndRunsOnASmallStack) {
       for (const LaunchPtr& launch : launches_of(planner(), problem, {.threads = threads}))
         run_launch(*launch, problem, bench.origins());
     });
-    EXPECT_LE(used, std::size_t{72} << 10) << dtype;
+    EXPECT_LE(used, std::size_t{60} << 10) << dtype;
   }
 }
 

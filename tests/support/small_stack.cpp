@@ -19,16 +19,19 @@ std::size_t stack_used_by(const std::function<void()>& work) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstack(&attributes, bytes.data(), bytes.size());
+  // The C library keeps thread-local variables above the first frame, as many as the program has.
   const auto start = [](void* function) -> void* {
     (*static_cast<const std::function<void()>*>(function))();
-    return nullptr;
+    return __builtin_frame_address(0);
   };
   pthread_t thread{};
   if (pthread_create(&thread, &attributes, start, const_cast<std::function<void()>*>(&work)) != 0)
     throw std::runtime_error("no thread can be started");
-  pthread_join(thread, nullptr);
+  void* first_frame = nullptr;
+  pthread_join(thread, &first_frame);
   pthread_attr_destroy(&attributes);
-  return bytes.end() - std::ranges::find_if(bytes, [](std::byte b) { return b != untouched; });
+  const auto deepest = std::ranges::find_if(bytes, [](std::byte b) { return b != untouched; });
+  return static_cast<std::byte*>(first_frame) - &*deepest;
 }
 
 const char* why_no_stack_measure(std::string_view table) {
