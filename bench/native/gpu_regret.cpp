@@ -31,7 +31,7 @@ namespace {
 
 constexpr std::int64_t buffer_bytes = 1 << 30;
 // An offer that the model puts this far behind is not timed, and one that proves to be that far
-// behind is timed only once.
+// behind is timed only twice.
 constexpr double implausible_ratio = 3.5, beaten_ratio = 1.5;
 constexpr double sample_seconds = 300e-6;
 
@@ -52,12 +52,9 @@ class Clock {
 
   double seconds(const Launch& launch, double to_beat = HUGE_VAL) {
     double least = sample(launch, 1);
-    if (least > 20 * sample_seconds || least > 2 * beaten_ratio * to_beat)
-      least = sample(launch, 1);
-    for (int round = 0; round < 2 && least < (round == 0 ? 2 : 1) * beaten_ratio * to_beat;
-         ++round) {
-      least = std::min(least,
-                       sample(launch, std::min(20, 1 + static_cast<int>(sample_seconds / least))));
+    for (int round = 0; round < 2 && (round == 0 || least < beaten_ratio * to_beat); ++round) {
+      const int runs = std::min(20, 1 + static_cast<int>(sample_seconds / least));
+      least = std::min(least, sample(launch, runs));
     }
     return least;
   }
