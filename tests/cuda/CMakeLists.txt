@@ -9,6 +9,7 @@ if(EINLOOM_CUDA)
     "EINLOOM_CASES=\"${PROJECT_SOURCE_DIR}/bench/cases\"")
   target_link_libraries(cuda_emulated_test PRIVATE
     einloom_emulator einloom_emulated_kernels einloom_cuda_checks)
+  set_tests_properties(cuda_emulated_test PROPERTIES COST 100)  # the longest, so it starts first
 
   # A library with the name of another version of cuBLAS, and nothing in it.
   file(CONFIGURE OUTPUT empty.cpp CONTENT "")
