@@ -28,9 +28,11 @@ using namespace gett;
 
 void set_bound(Scheme& scheme, int threads, const Machine& machine) {
   Work work = least_work_of(scheme, machine);
-  choose_threads(work, threads, machine);
-  count_starts(scheme, work);
-  scheme.least_cycles = price(work, machine);
+  scheme.least_cycles = choose_threads(work, threads, machine);
+  if (scheme.uses_matrix_units()) {
+    count_starts(scheme, work);
+    scheme.least_cycles = price(work, machine);
+  }
   scheme.threads = work.threads;
 }
 

@@ -241,8 +241,8 @@ class Fetcher : Tile<Shape> {
   const GettParameters& p_;
   std::uint32_t tile_ = blockIdx.x;
   unsigned step_ = 0;
-  unsigned parities_ =
-      0;  // which of two tables is in use: bit 1 for the lines, bit 0 for the depths
+  /// Which of two tables is in use: bit 1 for the lines, bit 0 for the depths.
+  unsigned parities_ = 0;
 };
 
 }  // namespace einloom::detail::cuda

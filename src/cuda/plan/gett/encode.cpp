@@ -1,7 +1,6 @@
 // From a scheme to the kernel's parameters.
 
 #include <algorithm>
-#include <numeric>
 
 #include "cuda/plan/gett/scheme.hpp"
 #include "cuda/plan/kernel_launch.hpp"
