@@ -1,6 +1,7 @@
 """Every suite. A module lists its own in `SUITES`, and imports peers only inside its jobs."""
 
 from bench.suites import (
+    chains,
     contractions,
     footprint,
     jobs,
@@ -20,6 +21,7 @@ _MODULES = (
     memory,
     scaling,
     networks,
+    chains,
     programs,
     native,
     footprint,
