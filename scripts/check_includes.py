@@ -33,6 +33,7 @@ CPU_BENEATH: dict[str, set[str]] = {
     "gett": {"kernels", "runtime", "common"},
     "panel": {"kernels", "runtime", "common"},
     "plan": {"kernels", "runtime", "common", "engines", "gett", "panel"},
+    "chain": {"kernels", "runtime", "common", "plan"},
 }
 
 #: The one file that names the back ends, each by the `backend.hpp` in its folder.

@@ -11,6 +11,7 @@
 #include "backend/rates.hpp"
 #include "backend/runtime.hpp"
 #include "problem/backend.hpp"
+#include "problem/chain.hpp"
 
 namespace einloom::detail {
 
@@ -34,6 +35,8 @@ struct Backend {
   /// May be null. Readies a launch that a plan keeps, so that its first run is like any other. What
   /// that takes is too dear to do for every offer.
   void (*prepare)(const Launch& launch, Device device) = nullptr;
+  /// Null for a back end that fuses nothing.
+  ChainPlanner* plan_chain = nullptr;
 };
 
 /// The precision for the steps of work whose inputs and result are of half types. Such a result

@@ -1,5 +1,13 @@
 target_sources(einloom_internal PRIVATE
   backend.cpp
+  chain/blocked.cpp
+  chain/body.cpp
+  chain/count.cpp
+  chain/interleaved.cpp
+  chain/launch.cpp
+  chain/parted.cpp
+  chain/plan.cpp
+  chain/program.cpp
   common/cost.cpp
   common/tile_memory.cpp
   engines/fold_nest.cpp

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "cpu/chain/plan.hpp"
 #include "cpu/plan/plan.hpp"
 #include "memory/host_runtime.hpp"
 
@@ -15,6 +16,7 @@ constinit const Backend backend{
     .transposes = {.recommended_bytes = [](Device) { return std::size_t{32} << 20; },
                    .least_seconds = HUGE_VAL},
     .rates = {.multiply_adds_per_second = 2e10, .traffic_weight = 8},
-    .uses_symmetry = true};
+    .uses_symmetry = true,
+    .plan_chain = plan_chain};
 
 }  // namespace einloom::detail::cpu

@@ -1,6 +1,5 @@
 target_sources(einloom_internal PRIVATE
   anneal.cpp
-  arena.cpp
   cuts.cpp
   equation.cpp
   graph.cpp

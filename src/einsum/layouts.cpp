@@ -85,11 +85,7 @@ class Chooser {
     bool is_placed = false;
   };
 
-  double volume(const Axes& axes) const {
-    double product = 1;
-    for (const StridedLabel& axis : axes) product *= static_cast<double>(extents_[axis.label]);
-    return product;
-  }
+  double volume(const Axes& axes) const { return volume_of(axes, extents_); }
 
   /// Marks the batch labels of a step, if its matrices are large enough to matter.
   void mark_outer_labels(const NetworkStep& step) {

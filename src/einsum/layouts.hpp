@@ -12,14 +12,6 @@
 
 namespace einloom::detail {
 
-struct StridedLabel {
-  LabelId label = 0;
-  std::int64_t stride = 0;
-};
-
-/// A tensor's labels, once each and without those of extent 1, from the innermost outwards.
-using Axes = std::vector<StridedLabel>;
-
 /// A repeated label adds its strides.
 Axes axes_of(const LabelIds& labels, const Layout& layout);
 

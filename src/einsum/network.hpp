@@ -11,13 +11,11 @@
 #include <einloom/shape.hpp>
 
 #include "einsum/equation.hpp"
+#include "problem/labelled.hpp"
 
 namespace einloom::detail {
 
-/// Numbered from 0 in order of first appearance. Each dimension under "..." is a label too.
-using LabelId = std::int32_t;
-using LabelIds = std::vector<LabelId>;
-
+/// Labels are numbered in order of first appearance. Each dimension under "..." is a label too.
 struct Network {
   std::vector<Shape> shapes;
   /// One label for each axis. A label may repeat, and an axis of extent 1 is broadcast.

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "core/arena.hpp"
 #include "core/checked.hpp"
-#include "einsum/arena.hpp"
 
 namespace einloom::detail {
 namespace {

@@ -1,4 +1,5 @@
-// From a network plan and its operands' descriptions to a planned Problem for each step.
+// From a network plan and its operands' descriptions to a launch for each step, or for each
+// fused run of them.
 
 #include <algorithm>
 #include <ranges>
@@ -11,61 +12,25 @@
 #include "cpu/runtime/threads.hpp"
 #include "einsum/layouts.hpp"
 #include "execution/executable.hpp"
-#include "execution/step_problem.hpp"
+#include "execution/fusion.hpp"
 #include "execution/tracks.hpp"
 #include "execution/twin_operands.hpp"
 #include "problem/formula.hpp"
+#include "problem/twins.hpp"
 
 namespace einloom::detail {
 namespace {
 
 std::size_t capacity_of(Device device) { return runtime_of(device).capacity(device.index); }
 
-template <class... Name>
-void check_description(const EinsumOperand& operand, const Shape& shape, const Name&... name) {
-  if (size_of(operand.dtype) == 0) {
-    fail<TypeError>("einsum: ", name..., " has the unknown element type number ",
-                    static_cast<int>(operand.dtype));
-  }
-  if (operand.layout.shape() != shape) {
-    fail("einsum: ", name..., " has shape ", operand.layout.shape(), " but must have ", shape);
-  }
-  if (!is_addressable(operand.layout, operand.dtype)) {
-    fail("einsum: ", name..., " (", operand.layout, " of ", operand.dtype,
-         ") is too large to address");
-  }
-}
+/// An operand of a step, and where it is.
+struct PlacedFactor {
+  Factor factor;
+  Conversion conversion;
+  Place place;
+};
 
 }  // namespace
-
-void check_operands(const Network& network, DType dtype, std::span<const EinsumOperand> inputs,
-                    const EinsumOperand& output) {
-  const DType compute = compute_type(dtype);
-  if (std::ssize(inputs) != network.operands()) {
-    fail("einsum: the plan is for ", network.operands(), " operands but got ", inputs.size());
-  }
-  check_description(output, network.output_shape(), "the output");
-  if (output.op != Op::identity) fail("einsum: the output cannot take the operator ", output.op);
-  for (int i = 0; i < network.operands(); ++i) {
-    const EinsumOperand& input = inputs[i];
-    check_description(input, network.shapes[i], "operand ", i);
-    if (loses_kind(input.dtype, output.dtype)) {
-      fail<TypeError>("einsum: operand ", i, " (", input.layout.shape(), ") is ", input.dtype,
-                      " but the output is ", output.dtype, ", which cannot hold it");
-    }
-    if (!is_unary(input.op) || !has_meaning(input.op, compute)) {
-      fail<TypeError>("einsum: operand ", i, " cannot take the operator ", input.op, " in ",
-                      compute);
-    }
-    // Beside a u64 it is read modulo 2^64, which forgets its sign.
-    const bool needs_sign =
-        !ignores_sign(input.op) && input.op != Op::ceil && input.op != Op::floor;
-    if (compute == DType::u64 && kind_of(input.dtype) == Kind::signed_integer && needs_sign) {
-      fail<TypeError>("einsum: operand ", i, " is ", input.dtype, ", and the operator ", input.op,
-                      " cannot mix u64 with signed integers");
-    }
-  }
-}
 
 class EinsumExecutable::Binder {
  public:
@@ -86,10 +51,10 @@ class EinsumExecutable::Binder {
     }
     if (network_.is_empty) return;
 
-    reserve_memory();
+    partial_sums_ = plan_.partial_sums(self_.output_.dtype);
+    reserve_memory(plan_.arena_bytes);
     self_.fits_ = is_countable();
-    if (!self_.fits_) return;
-    if (!settings_.device.is_cpu()) leave_room_on_device();
+    if (!self_.fits_) return check_limits();
     tensors_.reserve(network_.operands() + plan_.steps.size());
     for (int i = 0; i < network_.operands(); ++i) {
       tensors_.push_back(axes_of(network_.inputs[i], self_.inputs_[i].layout));
@@ -97,10 +62,20 @@ class EinsumExecutable::Binder {
     if (plan_.steps.size() > 1 || partial_sums_ > 0) {
       choose_layouts(plan_, output_axes_, tensors_);
     }
+    choose_types();
     cut_into_slices();
+    if (network_.operands() > 2 && self_.conversions_.empty() && backend_.uses_symmetry)
+      twins_ = find_twin_operands(plan_, self_.inputs_, tensors_);
+    if (may_fuse()) fuse_steps();
+    check_limits();
+    if (!settings_.device.is_cpu()) leave_room_on_device();
     bind_steps();
 
     if (engine_bytes_ > 0) self_.peak_bytes_ = self_.engine_offset_ + engine_bytes_;
+    if (self_.first_in_output_) {
+      self_.stand_in_offset_ = round_up(self_.peak_bytes_, workspace_alignment);
+      self_.peak_bytes_ = self_.stand_in_offset_ + self_.output_bytes();
+    }
     if (!settings_.device.is_cpu() || !self_.conversions_.empty()) return;
     self_.tracks_ = Tracks::plan(self_, stop_);
     if (self_.tracks_) self_.peak_bytes_ = std::max(self_.peak_bytes_, self_.tracks_->peak_bytes());
@@ -119,24 +94,30 @@ class EinsumExecutable::Binder {
     check_operands(network_, plan_.dtype, std::span(seen).first(seen.size() - 1), seen.back());
   }
 
-  void reserve_memory() {
-    partial_sums_ = plan_.partial_sums(self_.output_.dtype);
-    const std::size_t sums = saturating_mul(plan_.bytes_of(plan_.steps.back()), partial_sums_);
-    const std::size_t bytes = self_.peak_bytes_ = saturating_add(plan_.arena_bytes, sums);
-    self_.engine_offset_ = bytes > most_addressable ? bytes : round_up(bytes, workspace_alignment);
+  std::size_t limit() const {
+    return std::min(plan_.memory_limit.value_or(SIZE_MAX), self_.settings_.workspace_limit);
+  }
 
-    const std::size_t limit = plan_.memory_limit.value_or(SIZE_MAX);
+  /// For an arena and the partial sums. The engines get what that leaves, less the `stand_in`.
+  void reserve_memory(std::size_t arena_bytes, std::size_t stand_in = 0) {
+    arena_bytes_ = arena_bytes;
+    const std::size_t sums = saturating_mul(plan_.bytes_of(plan_.steps.back()), partial_sums_);
+    const std::size_t bytes = self_.peak_bytes_ = saturating_add(arena_bytes, sums);
+    self_.engine_offset_ = bytes > most_addressable ? bytes : round_up(bytes, workspace_alignment);
+    if (limit() != SIZE_MAX)
+      settings_.workspace_limit = limit() - std::min(limit(), self_.engine_offset_ + stand_in);
+  }
+
+  void check_limits() const {
+    const std::size_t bytes = self_.peak_bytes_, limit = plan_.memory_limit.value_or(SIZE_MAX);
     // A plan for integers has no room for the sum that a wider output needs, but still serves one.
     if (bytes > limit && !self_.conversion(self_.output_index()).casts) {
       fail("einsum: summing slices for an output of ", self_.output_.dtype, " takes ", bytes,
            " bytes, above the memory_limit of ", limit, ": plan for that type");
     }
-    if (bytes > settings_.workspace_limit) {
+    if (bytes > self_.settings_.workspace_limit) {
       fail("einsum: the intermediates take ", bytes,
            " bytes, above the workspace_limit: slice them with memory_limit");
-    }
-    if (const std::size_t room = std::min(limit, settings_.workspace_limit); room != SIZE_MAX) {
-      settings_.workspace_limit = room - std::min(room, self_.engine_offset_);
     }
   }
 
@@ -177,20 +158,12 @@ class EinsumExecutable::Binder {
     for (int i = 0; i <= self_.output_index() && !plan_.sliced.empty(); ++i) {
       const Axes& axes = i < self_.output_index() ? tensors_[i] : output_axes_;
       const std::int64_t unit = stride_unit(self_.operand(i).dtype, self_.conversion(i).encoding);
-      loop_.jumps.push_back(slices.jumps([&](LabelId label) {
-        const auto axis = std::ranges::find(axes, label, &StridedLabel::label);
-        return axis != axes.end() ? axis->stride * unit : 0;
-      }));
+      loop_.jumps.push_back(
+          slices.jumps([&](LabelId label) { return stride_along(axes, label) * unit; }));
     }
   }
 
-  /// d = sum(a * b). With `merges`, d is a sum that slices add into.
-  void add_step(const Factor& a, const Factor& b, const Factor& d, DType compute, bool merges) {
-    loop_.steps.push_back(
-        {.place = {a.place, b.place, merges ? d.place : Place{}, d.place},
-         .scaling = d.place.buffer == self_.output_index() ? Scaling::callers : Scaling::none});
-    self_.steps_.push_back(plan_each_shape(a, b, d, compute, merges));
-  }
+  int last_step() const { return static_cast<int>(plan_.steps.size()) - 1; }
 
   /// A wider output takes the sums of a half-precision network unrounded.
   Precision precision_of_steps() const {
@@ -198,55 +171,72 @@ class EinsumExecutable::Binder {
     return ends_in_halves ? precision_between_halves(backend_, self_.precision_) : self_.precision_;
   }
 
-  Variants plan_each_shape(const Factor& a, const Factor& b, const Factor& d, DType compute,
-                           bool merges, const TwinOperands& pair = {}) {
+  /// d = sum(a * b). With `merges`, d is the output or a sum that slices add into.
+  struct Product {
+    PlacedFactor a, b, d;
+    DType compute;
+    bool merges;
+  };
+
+  Product product_of(int index) const {
+    const NetworkStep& step = plan_.steps[index];
+    return {placed(step.left), placed(step.right), placed(network_.operands() + index),
+            index == last_step() ? self_.compute_ : step_types_[index].compute, index == last_step()};
+  }
+
+  Problem problem_of(const Product& product, std::size_t shape, const TwinOperands& pair = {}) const {
+    Problem problem = make_problem(product.a.factor, product.b.factor, product.d.factor,
+                                   product.compute, product.merges, shapes_[shape], pair.twins);
+    problem.precision = precision_of_steps();
+    problem.symmetry = pair.symmetry;
+    return problem;
+  }
+
+  Variants plan_each_shape(const Product& product, const TwinOperands& pair = {}) {
     check_stop(stop_);
     Variants plans;
     plans.reserve(shapes_.size());
-    for (const auto& extents : shapes_) {
-      Problem problem = make_problem(a, b, d, compute, merges, extents, pair.twins);
-      problem.precision = precision_of_steps();
-      problem.symmetry = pair.symmetry;
-      plans.push_back(plan_step(std::move(problem), {a.conversion, b.conversion, {}, d.conversion},
+    for (std::size_t shape = 0; shape < shapes_.size(); ++shape) {
+      plans.push_back(plan_step(problem_of(product, shape, pair),
+                                {product.a.conversion, product.b.conversion, {}, product.d.conversion},
                                 plan_.dtype, settings_, stop_));
-      engine_bytes_ = std::max(engine_bytes_,
-                               plans.back().ask([](auto& plan) { return plan.workspace_bytes(); }));
     }
+    allow_for(plans);
     return plans;
   }
 
-  void add_last_step(const Factor& a, const Factor& b) {
-    add_step(a, b, sum(0), self_.compute_, true);
-    if (network_.operands() < 3 || !self_.conversions_.empty() || !backend_.uses_symmetry) return;
-    for (const TwinOperands& pair : find_twin_operands(plan_, self_.inputs_, tensors_))
-      self_.symmetric_steps_.push_back(
-          {pair.first, pair.second, plan_each_shape(a, b, sum(0), self_.compute_, true, pair)});
+  void allow_for(const Variants& plans) {
+    for (const StepPlan& each : plans)
+      engine_bytes_ = std::max(engine_bytes_, each.ask([](auto& it) { return it.workspace_bytes(); }));
   }
 
   static Place in_arena(std::size_t offset) {
     return {Place::scratch, static_cast<std::int64_t>(offset)};
   }
 
-  Factor factor(int tensor) const {
+  PlacedFactor placed(int tensor) const {
     if (tensor < 0) return {};
-    if (const int step = tensor - network_.operands(); step >= 0) {
-      return {.axes = &tensors_[tensor],
-              .dtype = step_dtypes_[step],
-              .place = in_arena(plan_.steps[step].offset)};
+    const int step = tensor - network_.operands();
+    if (step == last_step()) return sum(0);
+    if (step < 0) {
+      const EinsumOperand& input = self_.inputs_[tensor];
+      return {{&tensors_[tensor], input.dtype, input.op}, self_.conversion(tensor), {tensor}};
     }
-    const EinsumOperand& input = self_.inputs_[tensor];
-    return {&tensors_[tensor], input.dtype, input.op, self_.conversion(tensor), {tensor}};
+    const bool is_fused = !fusion_.runs.empty();
+    return {.factor = {&tensors_[tensor], step_types_[step].result},
+            .place = is_fused && fusion_.is_in_output[step]
+                         ? Place{self_.output_index()}
+                         : in_arena(is_fused ? offsets_[step] : plan_.steps[step].offset)};
   }
 
   /// The partial sums lie behind the arena. The level after them is the output.
-  Factor sum(int level) const {
+  PlacedFactor sum(int level) const {
     if (level < partial_sums_) {
-      return {.axes = &tensors_.back(),
-              .dtype = self_.compute_,
-              .place = in_arena(plan_.arena_bytes + level * plan_.bytes_of(plan_.steps.back()))};
+      return {.factor = {&tensors_.back(), self_.compute_},
+              .place = in_arena(arena_bytes_ + level * plan_.bytes_of(plan_.steps.back()))};
     }
     const int output = self_.output_index();
-    return {&output_axes_, self_.output_.dtype, Op::identity, self_.conversion(output), {output}};
+    return {{&output_axes_, self_.output_.dtype}, self_.conversion(output), {output}};
   }
 
   /// By step, whether its result is kept in bf16: a contraction reads it, and may round it anyway.
@@ -265,31 +255,123 @@ class EinsumExecutable::Binder {
     return is_rounded;
   }
 
-  void bind_steps() {
-    const DType compute = self_.compute_;
+  void choose_types() {
     const std::vector<bool> is_rounded = find_rounded_results();
+    step_types_.reserve(last_step());
+    for (int i = 0; i < last_step(); ++i) {
+      // In a complex network, what is made of real operands alone stays real.
+      const auto is_real = [&](int tensor) {
+        const auto [x, conversion, place] = placed(tensor);
+        return x.axes == nullptr ||
+               (!is_complex(x.dtype) && x.op == Op::identity && !conversion.casts);
+      };
+      const DType compute = is_real(plan_.steps[i].left) && is_real(plan_.steps[i].right)
+                                ? real_type(self_.compute_)
+                                : self_.compute_;
+      step_types_.push_back({compute, is_rounded[i] ? DType::bf16 : compute});
+    }
+  }
+
+  bool may_fuse() const {
+    const bool is_free =
+        settings_.algorithm == Algorithm::automatic || settings_.algorithm == Algorithm::patient;
+    return backend_.plan_chain != nullptr && is_free && settings_.workspace != Workspace::min &&
+           may_gain_by_fusion(plan_);
+  }
+
+  // A fused step could not convert its operands, or make a symmetry exact.
+  double seconds_if_fusable(int index) const {
+    check_stop(stop_);
+    const Product product = product_of(index);
+    for (const PlacedFactor* operand : {&product.a, &product.b, &product.d}) {
+      if (operand->conversion.is_needed()) return 0;
+    }
+    Problem problem = problem_of(product, 0);
+    if (index == last_step() && (network_.operands() > 2 ? !twins_.empty()
+                                                         : with_one_factor_twice(problem).has_value()))
+      return 0;
+    return cached_plan(std::move(problem), settings_, stop_)->estimated_seconds();
+  }
+
+  void fuse_steps() {
+    // If the intermediates exceed the limit, it may be met without them.
+    const std::size_t room = self_.peak_bytes_ > limit() ? limit() : settings_.workspace_limit;
+    FusionProblem problem{
+        .plan = plan_,
+        .shapes = shapes_,
+        .seconds_of = [this](int step) { return seconds_if_fusable(step); },
+        .may_work_in_output = plan_.sliced.empty() && self_.output_.dtype == self_.compute_ &&
+                              output_axes_ == dense(output_axes_, network_.extents),
+        .precision = precision_of_steps(),
+        .target = {settings_.device, settings_.threads, room}};
+    problem.tensors.reserve(network_.operands() + plan_.steps.size());
+    for (int i = 0; i <= network_.operands() + last_step(); ++i) {
+      const Factor factor = placed(i).factor;
+      problem.tensors.push_back({*factor.axes, factor.dtype, factor.op});
+    }
+    Fusion fusion = fuse(std::move(problem), *backend_.plan_chain);
+    if (fusion.runs.empty()) return;
+
+    const std::size_t stand_in = std::ranges::count(fusion.is_in_output, true) > 0
+                                     ? self_.output_bytes() + workspace_alignment
+                                     : 0;
+    reserve_memory(place_intermediates(plan_, fusion, offsets_), stand_in);
+    for (const FusedRun& run : fusion.runs) {
+      for (const auto& launch : run.launches) {
+        if (launch->workspace_bytes() > settings_.workspace_limit)
+          return reserve_memory(plan_.arena_bytes);
+      }
+    }
+    for (int i = network_.operands(); i < network_.operands() + last_step(); ++i)
+      tensors_[i] = std::move(fusion.tensors[i].axes);
+    fusion_ = std::move(fusion);
+  }
+
+  void add_step(const Product& product, BoundStep step) {
+    const Place result = product.d.place;
+    const bool is_output = result.buffer == self_.output_index();
+    if (is_output && !product.merges && !self_.first_in_output_)
+      self_.first_in_output_ = self_.steps_.size();
+    loop_.steps.push_back(
+        {.place = {product.a.place, product.b.place, product.merges ? result : Place{}, result},
+         .scaling = is_output && product.merges ? Scaling::callers : Scaling::none});
+    self_.steps_.push_back(std::move(step));
+  }
+
+  void add_run(const FusedRun& run) {
+    BoundStep step{.last = run.steps.back(), .fused = run.steps};
+    for (const int tensor : run.inputs) step.inputs.push_back(placed(tensor).place);
+    for (const auto& launch : run.launches) step.plans.push_back({.fused = launch});
+    allow_for(step.plans);
+    const Product root = product_of(step.last);
+    add_step({.d = root.d, .merges = root.merges}, std::move(step));
+  }
+
+  void bind_steps() {
+    std::vector<const FusedRun*> run_of(fusion_.runs.empty() ? 0 : plan_.steps.size());
+    for (const FusedRun& run : fusion_.runs) {
+      for (const int step : run.steps) run_of[step] = &run;
+    }
     self_.steps_.reserve(plan_.steps.size() + partial_sums_);
     loop_.steps.reserve(plan_.steps.size() + partial_sums_);
-    for (int i = 0; i < std::ssize(plan_.steps); ++i) {
-      const NetworkStep& step = plan_.steps[i];
-      const Factor a = factor(step.left), b = factor(step.right);
-      if (&step == &plan_.steps.back()) {
-        add_last_step(a, b);
-        break;
+    for (int i = 0; i <= last_step(); ++i) {
+      if (const FusedRun* run = run_of.empty() ? nullptr : run_of[i]) {
+        if (i != run->steps.back()) continue;
+        add_run(*run);
+      } else {
+        const Product product = product_of(i);
+        add_step(product, {plan_each_shape(product), i});
       }
-      // In a complex network, what is made of real operands alone stays real.
-      const auto is_real = [](const Factor& x) {
-        return x.axes == nullptr ||
-               (!is_complex(x.dtype) && x.op == Op::identity && !x.conversion.casts);
-      };
-      const DType arithmetic = is_real(a) && is_real(b) ? real_type(compute) : compute;
-      step_dtypes_.push_back(is_rounded[i] ? DType::bf16 : arithmetic);
-      add_step(a, b, factor(network_.operands() + i), arithmetic, false);
-      if (!step.per_slice) loop_.steps.back().depends_on = CutSet{0};
+      if (i < last_step() && !plan_.steps[i].per_slice) loop_.steps.back().depends_on = CutSet{0};
+    }
+    for (const TwinOperands& pair : twins_) {
+      self_.symmetric_steps_.push_back(
+          {pair.first, pair.second, plan_each_shape(product_of(last_step()), pair)});
     }
     for (int level = 0; level < partial_sums_; ++level) {
       loop_.begin_stage();
-      add_step(sum(level), {}, sum(level + 1), compute, true);
+      const Product product{sum(level), {}, sum(level + 1), self_.compute_, true};
+      add_step(product, {plan_each_shape(product)});
     }
   }
 
@@ -303,10 +385,16 @@ class EinsumExecutable::Binder {
 
   Axes output_axes_;
   std::vector<Axes> tensors_;
-  std::vector<DType> step_dtypes_;
+  struct StepTypes {
+    DType compute, result;
+  };
+  std::vector<StepTypes> step_types_;
+  std::vector<TwinOperands> twins_;
+  Fusion fusion_;
+  std::vector<std::size_t> offsets_;  // by step, in the arena that fusion leaves
   std::vector<std::vector<std::int64_t>> shapes_;  // the labels' extents in each shape of slice
   int partial_sums_ = 0;
-  std::size_t engine_bytes_ = 0;
+  std::size_t arena_bytes_ = 0, engine_bytes_ = 0;
 };
 
 EinsumExecutable::EinsumExecutable(std::shared_ptr<const NetworkPlan> plan,
@@ -384,10 +472,21 @@ void EinsumExecutable::refuse_memory(std::size_t output_bytes) const {
 }
 
 std::vector<std::string> EinsumExecutable::engines() const {
-  std::vector<std::string> lines;
-  for (std::size_t i = 0; i < std::min(steps_.size(), plan_->steps.size()); ++i)
-    lines.push_back(steps_[i][0].ask([](auto& plan) { return plan.describe(); }));
+  std::vector<std::string> lines(steps_.empty() ? 0 : plan_->steps.size());
+  for (const BoundStep& step : steps_) {
+    if (step.last < 0) continue;
+    for (const int member : step.fused) lines[member] = concat("fused into #", step.last);
+    lines[step.last] = step.plans[0].ask([](auto& plan) { return plan.describe(); });
+  }
   return lines;
+}
+
+std::vector<std::vector<int>> EinsumExecutable::fused_runs() const {
+  std::vector<std::vector<int>> runs;
+  for (const BoundStep& step : steps_) {
+    if (!step.fused.empty()) runs.push_back(step.fused);
+  }
+  return runs;
 }
 
 double EinsumExecutable::estimated_seconds() const {
@@ -396,9 +495,10 @@ double EinsumExecutable::estimated_seconds() const {
 
 double EinsumExecutable::estimated_seconds(std::int64_t slices) const {
   double seconds = 0;
-  for (std::size_t i = 0; i < std::min(steps_.size(), plan_->steps.size()); ++i) {
-    const std::int64_t runs = plan_->steps[i].per_slice ? slices : 1;
-    seconds += steps_[i][0].ask([](auto& plan) { return plan.estimated_seconds(); }) *
+  for (const BoundStep& step : steps_) {
+    if (step.last < 0) continue;
+    const std::int64_t runs = plan_->steps[step.last].per_slice ? slices : 1;
+    seconds += step.plans[0].ask([](auto& plan) { return plan.estimated_seconds(); }) *
                static_cast<double>(runs);
   }
   return seconds;

@@ -1,7 +1,7 @@
 #pragma once
 
-// A network plan bound to element types, strides and a device: an engine for every step, and the
-// loop over steps and slices that runs them.
+// A network plan bound to element types, strides and a device: an engine for every step or fused
+// run of steps, and the loop over those and over slices.
 
 #include <array>
 #include <cstddef>
@@ -18,6 +18,7 @@
 #include "einsum/network_plan.hpp"
 #include "execution/converting.hpp"
 #include "ops/plan.hpp"
+#include "problem/chain.hpp"
 #include "problem/loop.hpp"
 
 namespace einloom::detail {
@@ -94,25 +95,39 @@ class EinsumExecutable {
   double estimated_seconds(std::int64_t slices) const;
   /// For each of the plan's steps. Empty if it has nothing to do, or is too large to address.
   std::vector<std::string> engines() const;
+  /// The steps of each fused run, in order.
+  std::vector<std::vector<int>> fused_runs() const;
   std::string describe() const;
 
  private:
   class Binder;
   class Runner;
 
-  /// Has one of its two members.
+  /// Has one of its three members.
   struct StepPlan {
     PlanPtr plain;
     LaunchPtr converting;
+    std::shared_ptr<const ChainLaunch> fused;
 
+    /// For the first two.
     void run(const Arguments& arguments, bool may_wait = false) const {
       plain ? plain->run(arguments, may_wait) : converting->run(arguments);
     }
     /// Asks whichever it has.
-    auto ask(auto question) const { return plain ? question(*plain) : question(*converting); }
+    auto ask(auto question) const {
+      return plain ? question(*plain) : fused ? question(*fused) : question(*converting);
+    }
   };
   /// One plan for each shape of slice.
   using Variants = std::vector<StepPlan>;
+  /// A step of the loop: one of the network's, a fused run of them, or the passing on of a sum.
+  struct BoundStep {
+    Variants plans;
+    int last = -1;  ///< the network's step whose result it makes, if any
+    /// A run's steps, and the inputs of its chain.
+    std::vector<int> fused;
+    std::vector<Place> inputs;
+  };
   /// The network's last step, for a call in which these two inputs are one tensor.
   struct SymmetricStep {
     int first, second;
@@ -124,8 +139,9 @@ class EinsumExecutable {
                             const std::stop_token& stop = {});
 
   /// Whether parts of the output are written while inputs have yet to be read.
-  bool writes_early() const { return !plan_->sliced.empty() || steps_.back()[0].converting; }
-  bool is_direct() const { return steps_.size() == 1 && !writes_early(); }
+  bool writes_early() const { return !plan_->sliced.empty() || last_plan().converting; }
+  bool is_direct() const { return steps_.size() == 1 && last_plan().plain && !writes_early(); }
+  const StepPlan& last_plan() const { return steps_.back().plans[0]; }
   Arguments direct_arguments(const EinsumCall& call) const;
   /// out = beta out.
   const StepPlan& scaling() const;
@@ -140,6 +156,10 @@ class EinsumExecutable {
   /// One operand as A, and the output as D. If either is encoded, both are seen as bytes.
   Problem beside_output(int operand) const;
   bool overlaps_output(int operand, const EinsumCall& call) const;
+  /// Whether this step, and those after it, may write the output without spoiling an input.
+  bool may_write_output_from(std::size_t step, const EinsumCall& call) const;
+  /// Whether the inputs that overlap the output, if any do, have to be copied first.
+  bool may_need_copies(const EinsumCall& call) const;
   /// Runs on copies of the inputs that overlap the output, and says whether there were any.
   bool run_on_copies(const EinsumCall& call) const;
   void check_supplied_workspace(const EinsumCall& call) const;
@@ -154,16 +174,17 @@ class EinsumExecutable {
   Precision precision_;
   DType compute_;
 
-  // The parts of the loop are the slices. Its steps are the network's, and then one to pass on each
-  // partial sum.
+  // The parts of the loop are the slices.
   Loop loop_;
-  std::vector<Variants> steps_;
+  std::vector<BoundStep> steps_;
+  std::optional<std::size_t> first_in_output_;  // the first step to leave an intermediate there
   std::vector<SymmetricStep> symmetric_steps_;
   Lazy<StepPlan> scaling_;
   std::shared_ptr<const Tracks> tracks_;  // may be null
 
-  // The workspace holds the arena, the partial sums, and then what the engines need.
-  std::size_t engine_offset_ = 0;
+  // The workspace holds the arena, the partial sums, and then what the engines need. Last comes a
+  // stand-in for the output, for intermediates that a call cannot leave in the real one.
+  std::size_t engine_offset_ = 0, stand_in_offset_ = 0;
   std::size_t peak_bytes_ = 0;
   bool fits_ = true;
   bool fits_with_output_ = true;

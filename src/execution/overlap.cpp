@@ -65,6 +65,27 @@ bool EinsumExecutable::overlaps_output(int index, const EinsumCall& call) const 
          may_overlap_output(beside_output(index), A, distance);
 }
 
+bool EinsumExecutable::may_write_output_from(std::size_t first, const EinsumCall& call) const {
+  for (std::size_t i = first; i < steps_.size(); ++i) {
+    const ChainLaunch* const chain = steps_[i].plans[0].fused.get();
+    const std::span inputs =
+        chain != nullptr ? std::span(steps_[i].inputs) : std::span(loop_.steps[i].place).first(2);
+    for (int input = 0; input < std::ssize(inputs); ++input) {
+      const int index = inputs[input].buffer;
+      if (index < 0 || index == output_index()) continue;
+      const bool is_in_place = i == first && chain != nullptr &&
+                               call.inputs[index] == call.output && chain->works_in_place(input);
+      if (!is_in_place && overlaps_output(index, call)) return false;
+    }
+  }
+  return true;
+}
+
+// A plain last step has its own way round an overlap.
+bool EinsumExecutable::may_need_copies(const EinsumCall& call) const {
+  return writes_early() || (last_plan().fused && !may_write_output_from(steps_.size() - 1, call));
+}
+
 // The copies have strides of their own, so the plan is bound again. Its steps come from the cache.
 bool EinsumExecutable::run_on_copies(const EinsumCall& call) const {
   std::vector<EinsumOperand> inputs;
@@ -92,6 +113,7 @@ bool EinsumExecutable::run_on_copies(const EinsumCall& call) const {
   if (copies.empty()) return false;
   EinsumCall redirected = call;
   redirected.inputs = origins;
+  redirected.workspace.reset();
   EinsumExecutable(plan_, std::move(inputs), output_, settings_, precision_, call.stop,
                    conversions_)
       .run(redirected);
@@ -108,13 +130,18 @@ void EinsumExecutable::check_supplied_workspace(const EinsumCall& call) const {
     fail("einsum: the workspace overlaps the output");
   if (steps_.empty() || call.alpha.is_zero()) return;
 
-  // Unless the output is written early, only the last step can meet it.
-  const auto role =
-      writes_early() ? std::nullopt : steps_.back()[0].plain->find_overlap(direct_arguments(call));
+  // Unless the output is written early, only the last step can meet it. Fusing others with that one
+  // must not make a call fail, so their inputs are copied in spite of the workspace.
+  const auto role = last_plan().plain && !writes_early()
+                        ? last_plan().plain->find_overlap(direct_arguments(call))
+                        : std::nullopt;
+  const bool copies = may_need_copies(call);
+  const NetworkStep& last = plan_->steps.back();
   for (int i = 0; i < output_index(); ++i) {
     if (meets_workspace(i, call.inputs[i])) fail("einsum: the workspace overlaps operand ", i);
+    const bool counts = writes_early() || (last.flops > 2 * last.elements && (i == last.left || i == last.right));
     if (role ? loop_.steps.back().place[*role].buffer == i
-             : writes_early() && overlaps_output(i, call)) {
+             : copies && counts && overlaps_output(i, call)) {
       fail("einsum: operand ", i, " overlaps the output, which takes a temporary from the pool: ",
            "pass a separate output, or no workspace");
     }

@@ -4,6 +4,7 @@
 #include "core/message.hpp"
 #include "einsum/monitor.hpp"
 #include "execution/executable.hpp"
+#include "execution/fusion.hpp"
 #include "execution/tracks.hpp"
 #include "memory/cache.hpp"
 #include "ops/arguments.hpp"
@@ -64,6 +65,14 @@ class EinsumExecutable::Runner {
   }
 
  private:
+  struct Body {
+    Runner& runner;
+
+    void operator()(std::size_t step, std::size_t shape, const Arguments& arguments) const {
+      runner.run_step(runner.self_.steps_[step], shape, arguments);
+    }
+  };
+
   void scale_output() const {
     if (call_.beta.is_one()) return;
     const StepPlan& scaling = self_.scaling();
@@ -82,10 +91,14 @@ class EinsumExecutable::Runner {
   }
 
   void run_slices(std::span<const SliceRange> ranges) {
+    const std::optional<std::size_t>& first = self_.first_in_output_;
+    const bool uses_stand_in =
+        first && !(call_.beta.is_zero() && self_.may_write_output_from(*first, call_));
+    const std::size_t bytes = first && !uses_stand_in ? self_.stand_in_offset_ : self_.peak_bytes_;
     StoragePtr rented;
-    std::byte* const arena = call_.workspace         ? static_cast<std::byte*>(*call_.workspace)
-                             : self_.peak_bytes_ > 0 ? rent(self_.peak_bytes_, rented)
-                                                     : nullptr;
+    std::byte* const arena = call_.workspace ? static_cast<std::byte*>(*call_.workspace)
+                             : bytes > 0     ? rent(bytes, rented)
+                                             : nullptr;
     if (self_.tracks_ && ranges.size() == 1 && length(ranges[0]) == plan_.num_slices) {
       if (self_.tracks_->adds_to_output()) scale_output();
       return self_.tracks_->run(call_, arena, monitor_);
@@ -95,17 +108,15 @@ class EinsumExecutable::Runner {
     if (scales_first) scale_output();
 
     const LoopArguments arguments{.inputs = call_.inputs.first(self_.inputs_.size()),
-                                  .output = call_.output,
+                                  .output = uses_stand_in ? arena + self_.stand_in_offset_ : call_.output,
                                   .scalars = {.s = call_.alpha, .c = scales_first ? 1 : call_.beta},
                                   .scratch = arena,
                                   .workspace = self_.peak_bytes_ > self_.engine_offset_
                                                    ? arena + self_.engine_offset_
                                                    : nullptr,
                                   .stream = native_stream_};
-    LoopRun loop(self_.loop_, arguments,
-                 [this](std::size_t step, std::size_t shape, const Arguments& for_step) {
-                   run_step(step, plans_of(step)[shape], for_step);
-                 });
+    LoopRun loop(self_.loop_, arguments, Body{*this});
+    loop_ = &loop;
     for (const SliceRange& range : ranges) {
       for (std::int64_t i = 0, count = length(range); i < count; ++i)
         loop.run_part(range.begin + i * range.step);
@@ -113,26 +124,40 @@ class EinsumExecutable::Runner {
     loop.finish();
   }
 
-  const Variants& plans_of(std::size_t step) const {
+  const Variants& plans_of(const BoundStep& step) const {
     for (const auto& [first, second, plans] : self_.symmetric_steps_) {
-      if (step + 1 == plan_.steps.size() && call_.inputs[first] == call_.inputs[second])
-        return plans;
+      if (is_last(step) && call_.inputs[first] == call_.inputs[second]) return plans;
     }
-    return self_.steps_[step];
+    return step.plans;
   }
 
-  void run_step(std::size_t index, const StepPlan& plan, const Arguments& arguments) {
-    const bool passes_on_a_sum = index >= plan_.steps.size();
+  bool is_last(const BoundStep& step) const { return step.last + 1 == std::ssize(plan_.steps); }
+
+  void run_step(const BoundStep& step, std::size_t shape, const Arguments& arguments) {
+    const StepPlan& plan = plans_of(step)[shape];
+    const bool passes_on_a_sum = step.last < 0;
     if (passes_on_a_sum) return plan.run(arguments);
 
     monitor_.report(done_work_ / total_work_);
-    done_work_ += plan_.steps[index].flops + 1;
-    const bool is_last = index + 1 == plan_.steps.size();
-    if (is_last && !self_.writes_early() && plan.plain->find_overlap(arguments)) {
+    if (plan.fused) return run_chain(step, *plan.fused, arguments);
+    done_work_ += plan_.steps[step.last].flops + 1;
+    if (is_last(step) && !self_.writes_early() && plan.plain->find_overlap(arguments)) {
       plan.plain->run_pooled(arguments, stream_of(call_), call_.may_wait);
     } else {
       plan.run(arguments, call_.may_wait);
     }
+  }
+
+  void run_chain(const BoundStep& step, const ChainLaunch& launch, const Arguments& arguments) {
+    std::array<const void*, most_fused_steps + 1> inputs;
+    for (std::size_t i = 0; i < step.inputs.size(); ++i) inputs[i] = loop_->locate(step.inputs[i]);
+    for (const int member : step.fused) done_work_ += plan_.steps[member].flops + 1;
+    // The loop may have been given the stand-in for its output.
+    launch.run({.inputs = std::span(inputs).first(step.inputs.size()),
+                .output = is_last(step) && self_.first_in_output_ ? call_.output : arguments.d,
+                .alpha = arguments.scalars.s,
+                .beta = arguments.scalars.c,
+                .workspace = arguments.workspace});
   }
 
   const EinsumExecutable& self_;
@@ -140,6 +165,7 @@ class EinsumExecutable::Runner {
   const EinsumCall& call_;
   Monitor& monitor_;
   void* native_stream_;
+  const LoopRun<Body>* loop_ = nullptr;
   double done_work_ = 0;
   double total_work_ = 0;
 };
@@ -174,10 +200,11 @@ void EinsumExecutable::run(const EinsumCall& call) const {
   check(call);
   const bool is_one_launch = is_direct() && !call.slices && !call.workspace;
   const auto launch = [&] {
-    steps_[0][0].plain->run_pooled(direct_arguments(call), stream_of(call), call.may_wait);
+    last_plan().plain->run_pooled(direct_arguments(call), stream_of(call), call.may_wait);
   };
   if (is_one_launch && call.progress == nullptr && !call.stop.stop_possible()) return launch();
-  if (!steps_.empty() && writes_early() && !call.alpha.is_zero() && run_on_copies(call)) return;
+  if (!steps_.empty() && !call.alpha.is_zero() && may_need_copies(call) && run_on_copies(call))
+    return;
 
   Monitor monitor(call.progress, call.stop);
   const Interrupt interrupt = monitor.watch_engines();

@@ -10,7 +10,7 @@
 #include "core/dtypes.hpp"
 #include "core/message.hpp"
 #include "cpu/runtime/threads.hpp"
-#include "execution/step_problem.hpp"
+#include "einsum/layouts.hpp"
 
 namespace einloom::detail {
 namespace {

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "core/dtypes.hpp"
-#include "execution/step_problem.hpp"
 #include "problem/twins.hpp"
 
 namespace einloom::detail {

@@ -123,6 +123,19 @@ class LoopRun {
     terms_[loop_.stage_begins.size()] = 0;
   }
 
+  /// In the part that is running.
+  void* locate(Place place) const {
+    if (place.buffer == Place::nowhere) return nullptr;
+    void* origin = arguments_.scratch;
+    if (place.buffer != Place::scratch) {
+      origin = place.buffer < std::ssize(arguments_.inputs)
+                   ? const_cast<void*>(arguments_.inputs[place.buffer])
+                   : arguments_.output;
+      if (!loop_.jumps.empty()) place.offset += part_.offset(loop_.jumps[place.buffer]);
+    }
+    return origin != nullptr ? static_cast<std::byte*>(origin) + place.offset : nullptr;
+  }
+
  private:
   std::size_t end_of(std::size_t stage) const {
     return stage < loop_.stage_begins.size() ? loop_.stage_begins[stage] : loop_.steps.size();
@@ -150,18 +163,6 @@ class LoopRun {
       arguments.scalars.c = 1;
     }
     body_(index, part_.shape(), arguments);
-  }
-
-  void* locate(Place place) const {
-    if (place.buffer == Place::nowhere) return nullptr;
-    void* origin = arguments_.scratch;
-    if (place.buffer != Place::scratch) {
-      origin = place.buffer < std::ssize(arguments_.inputs)
-                   ? const_cast<void*>(arguments_.inputs[place.buffer])
-                   : arguments_.output;
-      if (!loop_.jumps.empty()) place.offset += part_.offset(loop_.jumps[place.buffer]);
-    }
-    return origin != nullptr ? static_cast<std::byte*>(origin) + place.offset : nullptr;
   }
 
   Scalars scalars_for(Scaling scaling) const {

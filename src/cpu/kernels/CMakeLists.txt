@@ -5,6 +5,8 @@ set(kernel_sources
   channels.cpp
   convert.cpp
   fold.cpp
+  interleaved_move.cpp
+  interleaved_multiply.cpp
   moves.cpp
   matrix_split.cpp
   matrix_unit.cpp

@@ -1,5 +1,6 @@
 #include "cpu/kernels/table.hpp"
 
+#include "cpu/kernels/interleaved_forms.hpp"
 #include "cpu/kernels/multiply.hpp"
 #include "cpu/kernels/panel_forms.hpp"
 #include "cpu/kernels/rows.hpp"
@@ -31,6 +32,7 @@ extern constinit const KernelTable table{
     .map = &map_kernels,
     .contraction = &gett::contraction_kernels,
     .panel = &panel::kernels,
+    .interleaved = &interleaved::kernels,
 };
 
 }  // namespace einloom::detail::cpu::EINLOOM_TABLE

@@ -19,6 +19,7 @@ inline constexpr int line_bytes = 64;
 inline constexpr int window_bytes = 16;
 
 struct ContractionKernels;
+struct InterleavedKernels;
 struct MapKernels;
 struct PanelKernels;
 
@@ -39,6 +40,7 @@ struct KernelTable {
   const MapKernels* map;
   const ContractionKernels* contraction;
   const PanelKernels* panel;
+  const InterleavedKernels* interleaved;
 };
 
 }  // namespace einloom::detail::cpu

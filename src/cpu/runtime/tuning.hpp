@@ -78,6 +78,14 @@
   X(further_term, 12)          /* a vector of a recipe's second or later part, packed or of D */   \
   X(idle, 1)                   /* a cycle in which a thread has no task */                         \
   X(mirrored_element, 2)       /* is copied across the diagonal by the mirror engine */            \
+  /* The interleaved engine, which also counts some of the above. */                               \
+  X(interleaved_part, 30)      /* for each tensor of a part */                                     \
+  X(interleaved_tile, 14)                                                                          \
+  X(interleaved_result, 1)     /* a vector of a micro-tile is written */                           \
+  X(interleaved_past_l1, 1.5)  /* a vector of the arena comes from L2 */                           \
+  X(interleaved_group, 25)     /* of an operand is moved into the arena, or out of it */           \
+  X(interleaved_copy, 2.5)     /* a vector is moved whole */                                       \
+  X(interleaved_word, 1.2)     /* or a lane at a time */                                           \
   /* Rows of element-wise work, and transposes. */                                                 \
   X(row, 62.1)                                                                                     \
   X(row_vector, 4.09)          /* passes through one kernel */                                     \
@@ -231,6 +239,26 @@ struct Tuning {
     /// The buffer keeps this many of the input's elements together before the other's modes.
     std::int64_t buffer_run = 96;
   } ttgt;
+
+  struct Chain {
+    std::size_t most_bytes_per_thread = 2 << 20;
+    /// With this many parts of the output each, threads share them evenly, and need no copies.
+    std::int64_t ample_outputs = 4;
+    /// The intermediates of one step of the blocked engine. Its inputs are passing through too.
+    double l2_blocked_part = 0.4;
+
+    /// The interleaved engine's arena is served by L1 up to the first, and is at most the second.
+    double l1_arena = 0.9, l2_arena = 0.6;
+    /// The largest constant, and the largest operand that is not prefetched.
+    double l2_constant = 0.5, l2_unprefetched = 0.25;
+    double longest_sum = 2048;  ///< in one register, whose error grows with it
+    /// Each of these is tried for the runs that carried labels may be left out of the batch to
+    /// make. That is for short labels, and for operands that have some share of the largest's size.
+    std::array<std::int64_t, 3> inner_bytes{0, 16, 128};
+    std::int64_t longest_inner_label = 16;
+    double negligible_share = 0.125;
+    double past_the_best = 1.05;  ///< parts stop growing once their price has risen by this
+  } chain;
 
   struct Map {
     /// A tile stays near the core if the data is in cache. If not, long runs matter most.

@@ -1,8 +1,23 @@
-#include "execution/step_problem.hpp"
+#include "problem/labelled.hpp"
 
-#include <algorithm>
+#include <utility>
+
+#include "core/checked.hpp"
 
 namespace einloom::detail {
+
+double volume_of(const Axes& axes, std::span<const std::int64_t> extents) {
+  double product = 1;
+  for (const StridedLabel& axis : axes) product *= static_cast<double>(extents[axis.label]);
+  return product;
+}
+
+Axes dense(Axes axes, std::span<const std::int64_t> extents) {
+  std::int64_t size = 1;
+  for (auto& [label, stride] : axes)
+    stride = std::exchange(size, saturating_mul(size, extents[label]));
+  return axes;
+}
 
 void add_axes(Problem& problem, LabelIds& labels, Role role, const Axes& axes,
               std::span<const std::int64_t> extents) {

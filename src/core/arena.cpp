@@ -1,4 +1,4 @@
-#include "einsum/arena.hpp"
+#include "core/arena.hpp"
 
 #include <algorithm>
 #include <functional>

@@ -1,0 +1,290 @@
+#include "execution/fusion.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "core/arena.hpp"
+#include "core/dtypes.hpp"
+#include "execution/wires.hpp"
+
+namespace einloom::detail {
+namespace {
+
+/// Less work than this would not repay planning it twice.
+constexpr double least_flops = 2e4, least_seconds = 20e-6;
+/// A step alone saves no traffic. It can gain only if its modes are short, so that it has at most
+/// this many multiply-adds for each element of its result.
+constexpr double longest_lone_sum = 16;
+/// A run stops growing when it would carry less than this, or when one index of what it carries
+/// would have an intermediate that no second-level cache holds.
+constexpr double least_batch = 4, most_inner_bytes = 512 << 10;
+
+/// A run has to be priced at this share of its steps' time, since the model can err. The first is
+/// for a gate alone, which in return can work in place.
+constexpr double lone_gate_margin = 1.25, lone_margin = 0.7, margin = 0.9;
+/// A shorter run leaves more to be done by others, so it has to be this much better.
+constexpr double shorter_margin = 0.9;
+
+/// What it takes to plan one step of a candidate, and the share of their time that may go to that.
+constexpr double seconds_to_plan_step = 10e-6, planning_share = 0.05, free_planning_seconds = 200e-6;
+
+class Fuser {
+ public:
+  Fuser(FusionProblem problem, ChainPlanner& plan_chain)
+      : problem_(std::move(problem)),
+        plan_(problem_.plan),
+        plan_chain_(plan_chain),
+        operands_(plan_.network.operands()),
+        seconds_(plan_.steps.size(), -1),
+        fusion_{.tensors = std::move(problem_.tensors),
+                .is_in_output = std::vector<bool>(plan_.steps.size())} {}
+
+  Fusion run() && {
+    std::vector<bool> is_taken(plan_.steps.size());
+    for (int root = last_step(); root >= 0; --root) {
+      if (is_taken[root] || !may_join(root, root)) continue;
+      std::optional<Candidate> best = best_run(root);
+      if (!best || !plan_short_slices(*best)) continue;
+      for (const int step : best->run.steps) is_taken[step] = true;
+      if (const int state = best->state; state >= 0) {
+        const int tensor = best->run.inputs[state];
+        fusion_.tensors[tensor].axes = best->state_axes;
+        fusion_.is_in_output[tensor - operands_] = best->run.launches[0]->works_in_place(state);
+      }
+      fusion_.runs.push_back(std::move(best->run));
+    }
+    return std::move(fusion_);
+  }
+
+ private:
+  struct Candidate {
+    FusedRun run;
+    /// The input that an earlier gate makes, if it is to have the layout of the output.
+    int state = -1;
+    Axes state_axes;
+  };
+
+  int last_step() const { return static_cast<int>(plan_.steps.size()) - 1; }
+
+  double seconds_of(int step) {
+    if (seconds_[step] < 0) seconds_[step] = problem_.seconds_of(step);
+    return seconds_[step];
+  }
+
+  double seconds_of(std::span<const int> steps) {
+    double sum = 0;
+    for (const int step : steps) sum += seconds_of(step);
+    return sum;
+  }
+
+  bool may_join(int index, int root) {
+    const NetworkStep& step = plan_.steps[index];
+    return step.right >= 0 && step.per_slice == plan_.steps[root].per_slice &&
+           (index != root || step.flops >= least_flops) && seconds_of(index) > 0;
+  }
+
+  double volume_of(const LabelIds& labels) const {
+    double product = 1;
+    for (const LabelId label : labels) product *= static_cast<double>(problem_.shapes[0][label]);
+    return product;
+  }
+
+  struct Growth {
+    std::vector<int> steps;  ///< in the order in which they join
+    /// How many of them each candidate has. It has all that it can without carrying less.
+    std::vector<std::size_t> lengths;
+  };
+
+  Growth grow(int root) {
+    Growth growth{{root}};
+    LabelIds carried;
+    for (const int tensor : {plan_.steps[root].left, plan_.steps[root].right}) {
+      for (const StridedLabel& axis : fusion_.tensors[tensor].axes) carried.push_back(axis.label);
+    }
+    std::ranges::sort(carried);
+    carried.erase(std::unique(carried.begin(), carried.end()), carried.end());
+
+    const auto element = static_cast<double>(size_of(compute_type(plan_.dtype)));
+    double largest = 0;
+    for (std::vector<int> beneath; growth.steps.size() < most_fused_steps;) {
+      const NetworkStep& newest = plan_.steps[growth.steps.back()];
+      for (const int step : {newest.left - operands_, newest.right - operands_}) {
+        if (step >= 0) beneath.push_back(step);
+      }
+      std::ranges::sort(beneath, {}, [&](int i) { return std::pair(plan_.steps[i].elements, i); });
+      LabelIds fewer;
+      const auto fits = [&](int step) {
+        fewer.clear();
+        std::ranges::set_intersection(carried, plan_.steps[step].labels, std::back_inserter(fewer));
+        const double batch = volume_of(fewer);
+        return batch >= least_batch &&
+               std::max(largest, plan_.steps[step].elements) * element <= batch * most_inner_bytes &&
+               may_join(step, root);
+      };
+      while (!beneath.empty() && !fits(beneath.back())) beneath.pop_back();
+      if (beneath.empty()) break;
+      if (fewer != carried) growth.lengths.push_back(growth.steps.size());
+      carried = std::move(fewer);
+      largest = std::max(largest, plan_.steps[beneath.back()].elements);
+      growth.steps.push_back(beneath.back());
+      beneath.pop_back();
+    }
+    growth.lengths.push_back(growth.steps.size());
+    return growth;
+  }
+
+  /// The share of its steps' time within which a run is worth having.
+  double margin_of(std::span<const int> steps) const {
+    if (steps.size() > 1) return margin;
+    const NetworkStep& step = plan_.steps[steps[0]];
+    if (step.flops > 2 * longest_lone_sum * step.elements) return 0;
+    return is_in_output(steps[0]) && is_gate(plan_, step) ? lone_gate_margin : lone_margin;
+  }
+
+  std::optional<Candidate> best_run(int root) {
+    const Growth growth = grow(root);
+    double budget = free_planning_seconds + planning_share * seconds_of(growth.steps);
+    std::optional<Candidate> best;
+    double best_share = HUGE_VAL;
+    for (auto length = growth.lengths.rbegin(); length != growth.lengths.rend() && budget > 0;
+         ++length) {
+      const std::span steps = std::span(growth.steps).first(*length);
+      const double apart = seconds_of(steps);
+      const double share = std::min(margin_of(steps), best_share * shorter_margin);
+      if (apart < least_seconds || share == 0) break;
+      budget -= seconds_to_plan_step * static_cast<double>(steps.size());
+      Candidate candidate = candidate_of(steps);
+      candidate.run.launches = plan_chain_(chain_of(candidate, 0), problem_.target, share * apart);
+      if (candidate.run.launches.empty()) {
+        if (best_share < 0.5 && best->run.launches[0]->info().steps.empty()) break;
+        continue;
+      }
+      best_share = candidate.run.launches[0]->estimated_seconds() / apart;
+      best = std::move(candidate);
+    }
+    return best;
+  }
+
+  bool plan_short_slices(Candidate& candidate) const {
+    for (std::size_t shape = 1; shape < problem_.shapes.size(); ++shape) {
+      const ChainLaunches found = plan_chain_(chain_of(candidate, shape), problem_.target, HUGE_VAL);
+      if (found.empty()) return false;
+      candidate.run.launches.push_back(found[0]);
+    }
+    return true;
+  }
+
+  bool is_in_output(int step) const {
+    return step == last_step() ? problem_.may_work_in_output : fusion_.is_in_output[step];
+  }
+
+  Candidate candidate_of(std::span<const int> steps) {
+    Candidate candidate{{.steps = {steps.begin(), steps.end()}}};
+    FusedRun& run = candidate.run;
+    std::ranges::sort(run.steps);
+    for (const int step : run.steps) {
+      for (const int tensor : {plan_.steps[step].left, plan_.steps[step].right}) {
+        if (!std::ranges::binary_search(run.steps, tensor - operands_)) run.inputs.push_back(tensor);
+      }
+    }
+    const int root = run.steps.back();
+    const Chain::Tensor& result = fusion_.tensors[operands_ + root];
+    for (int i = 0; i < std::ssize(run.inputs) && is_in_output(root); ++i) {
+      if (run.inputs[i] < operands_ || fusion_.tensors[run.inputs[i]].dtype != result.dtype) continue;
+      const NetworkStep& before = plan_.steps[run.inputs[i] - operands_];
+      if (before.elements != plan_.steps[root].elements || !is_gate(plan_, before)) continue;
+      if (!wires_) wires_.emplace(plan_.network);
+      if (std::optional<Axes> axes = wires_->follow(result.axes, before.labels)) {
+        candidate.state = i;
+        candidate.state_axes = std::move(*axes);
+      }
+    }
+    return candidate;
+  }
+
+  Chain chain_of(const Candidate& candidate, std::size_t shape) const {
+    const FusedRun& run = candidate.run;
+    std::vector<int> numbers = run.inputs;
+    for (const int step : run.steps) numbers.push_back(operands_ + step);
+    const auto index_of = [](const auto& all, int one) {
+      return static_cast<int>(std::ranges::find(all, one) - all.begin());
+    };
+    const int root = run.steps.back();
+    Chain chain{.compute = root == last_step() ? compute_type(plan_.dtype)
+                                               : fusion_.tensors[operands_ + root].dtype,
+                .precision = problem_.precision};
+    for (const int step : run.steps) {
+      chain.steps.push_back(
+          {index_of(numbers, plan_.steps[step].left), index_of(numbers, plan_.steps[step].right)});
+    }
+    LabelIds labels;
+    const std::vector<std::int64_t>& extents = problem_.shapes[shape];
+    for (const int number : numbers) {
+      const bool is_state = std::ssize(chain.tensors) == candidate.state;
+      Axes& axes = chain.tensors.emplace_back(fusion_.tensors[number]).axes;
+      if (is_state) axes = candidate.state_axes;
+      std::erase_if(axes, [&](const StridedLabel& axis) { return extents[axis.label] == 1; });
+      for (auto& [label, stride] : axes) {
+        const int index = index_of(labels, label);
+        if (index == std::ssize(labels)) {
+          labels.push_back(label);
+          chain.extents.push_back(extents[label]);
+        }
+        label = index;
+      }
+    }
+    return chain;
+  }
+
+  FusionProblem problem_;
+  const NetworkPlan& plan_;
+  ChainPlanner& plan_chain_;
+  int operands_;
+  std::vector<double> seconds_;  // by step; negative until it is asked for
+  std::optional<Wires> wires_;
+  Fusion fusion_;
+};
+
+}  // namespace
+
+bool may_gain_by_fusion(const NetworkPlan& plan) {
+  return std::ranges::any_of(plan.steps, [&](const NetworkStep& step) {
+    return step.right >= 0 && step.flops >= least_flops &&
+           (plan.steps.size() > 1 || step.flops <= 2 * longest_lone_sum * step.elements);
+  });
+}
+
+Fusion fuse(FusionProblem problem, ChainPlanner& plan_chain) {
+  return Fuser(std::move(problem), plan_chain).run();
+}
+
+std::size_t place_intermediates(const NetworkPlan& plan, const Fusion& fusion,
+                                std::vector<std::size_t>& offsets) {
+  // A run's steps all happen when its root does.
+  const int count = static_cast<int>(plan.steps.size());
+  std::vector<int> time(count);
+  std::iota(time.begin(), time.end(), 0);
+  for (const FusedRun& run : fusion.runs) {
+    for (const int step : run.steps) time[step] = run.steps.back();
+  }
+  std::vector<ArenaBlock> blocks(count);
+  for (int i = 0; i < count; ++i) {
+    const NetworkStep& step = plan.steps[i];
+    const bool is_stored = time[i] == i && i + 1 < count && !fusion.is_in_output[i];
+    blocks[i] = {is_stored ? plan.bytes_of(step) : 0, i, i};
+    for (const int made : {step.left - plan.network.operands(), step.right - plan.network.operands()}) {
+      if (made >= 0)
+        blocks[made].last_step = step.per_slice && !plan.steps[made].per_slice ? count : time[i];
+    }
+  }
+  const std::size_t bytes = place_blocks(blocks);
+  offsets.resize(count);
+  std::ranges::transform(blocks, offsets.begin(), &ArenaBlock::offset);
+  return bytes;
+}
+
+}  // namespace einloom::detail

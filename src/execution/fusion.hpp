@@ -1,0 +1,60 @@
+#pragma once
+
+// Which steps of a network are fused.
+//
+// A *run* is a step, its root, and some of the steps beneath it, which the back end takes as one
+// `Chain`. From the last step down, each grows a run for as long as its steps carry some labels.
+// Of the runs on the way, the one that the cost model likes best is kept, if any beats its steps.
+//
+// A circuit that is too long for one run takes several passes over its state. They all work in
+// place, in the output, whose layout the intermediates between them are given.
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "einsum/network_plan.hpp"
+#include "problem/chain.hpp"
+
+namespace einloom::detail {
+
+inline constexpr std::size_t most_fused_steps = 63;
+
+struct FusedRun {
+  std::vector<int> steps;   ///< in order, so the root is last
+  std::vector<int> inputs;  ///< the plan's number for each of the chain's
+  ChainLaunches launches;   ///< one for each shape of slice
+};
+
+struct FusionProblem {
+  const NetworkPlan& plan;
+  /// The operands, and then where each step writes.
+  std::vector<Chain::Tensor> tensors;
+  /// The labels' extents in each shape of slice.
+  std::span<const std::vector<std::int64_t>> shapes;
+  /// Of a step by itself, in one slice; 0 for one that has to stay by itself.
+  std::function<double(int step)> seconds_of;
+  bool may_work_in_output = false;
+  Precision precision = Precision::standard;
+  Target target;
+};
+
+struct Fusion {
+  std::vector<FusedRun> runs;
+  /// The problem's, with the layouts that the runs were planned for.
+  std::vector<Chain::Tensor> tensors;
+  /// By step, whether its result lies in the output until a later run overwrites it.
+  std::vector<bool> is_in_output;
+};
+
+/// A quick test, which spares small einsums all the rest.
+bool may_gain_by_fusion(const NetworkPlan& plan);
+
+Fusion fuse(FusionProblem problem, ChainPlanner& plan_chain);
+
+/// Where the intermediates that are left lie in the arena, by step. Returns its size.
+std::size_t place_intermediates(const NetworkPlan& plan, const Fusion& fusion,
+                                std::vector<std::size_t>& offsets);
+
+}  // namespace einloom::detail
