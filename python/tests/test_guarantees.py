@@ -71,11 +71,13 @@ def test_a_tensor_of_more_than_2_to_the_31_elements():
     assert_array_equal(einsum("ij->j", zeros)[-3:], [0, 3, 4])
 
 
-def test_the_search_is_no_worse_than_greedy():
+def test_the_optimal_search_takes_no_more_flops_than_greedy():
     for seed in range(10):
         equation, shapes = opt_einsum.testing.rand_equation(6 + 3 * seed, 3, seed=seed)
-        ours, greedy = (einloom.plan(equation, *shapes, optimize=x) for x in (True, "greedy"))
-        assert ours.flops <= greedy.flops
+        fewest, greedy = (
+            einloom.plan(equation, *shapes, optimize=x) for x in ("optimal", "greedy")
+        )
+        assert fewest.flops <= greedy.flops
 
 
 def test_peak_bytes_is_what_a_run_takes(rng):

@@ -15,4 +15,5 @@ target_sources(einloom_internal PRIVATE
   refine.cpp
   schedule.cpp
   search.cpp
-  slicing.cpp)
+  slicing.cpp
+  trial.cpp)

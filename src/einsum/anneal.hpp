@@ -21,28 +21,73 @@
 
 namespace einloom::detail {
 
+/// At temperature t, a move that multiplies a cost by r is taken with probability r^(-1 / t).
+class Temperature {
+ public:
+  explicit Temperature(double degrees);
+
+  /// The ratio that a move must stay below, drawn by the low bits of a random number.
+  double threshold(std::uint64_t bits) const { return thresholds_[bits % thresholds_.size()]; }
+
+ private:
+  std::array<double, 64> thresholds_;  // a table spares each move a logarithm
+};
+
+/// A soft limit on the volume of intermediates. A hard one would wall a tree in, since the way to a
+/// better tree often leads through a larger intermediate.
+struct Fine {
+  double free_volume = Graph::huge;
+  double least = 0;  ///< in multiply-adds, for a volume that is just too large
+
+  /// How a fine grows with the volume. A cut doubles the slices and may halve only some of the
+  /// oversized intermediates, so with a lower power it would seldom pay.
+  static double growth(double ratio) { return ratio * ratio * ratio; }
+  double of(double volume) const {
+    return volume > free_volume ? least * growth(volume / free_volume) : 0;
+  }
+};
+
 class Annealer {
  public:
+  /// What the annealer lowers, in multiply-adds.
+  struct Bill {
+    double time = 0;
+    double fines = 0;
+
+    double total() const { return time + fines; }
+  };
+
+  /// In elements of intermediates.
+  struct Memory {
+    double largest = 0;
+    double peak = 0;  ///< alive at once, in the order of `order_for_memory`
+  };
+
   /// Whether the sets of labels, a bit for each label at each node, are of a reasonable size.
   static bool can_handle(const Graph& graph);
 
   /// A tree that costs this many times more than another is not worth finishing and annealing.
   static double hopeless_ratio(const Graph& graph) { return can_handle(graph) ? 0x1p128 : 1; }
 
-  /// Lowers `Cost::time(weight)`.
-  Annealer(const Graph& graph, const Tree& tree, double weight, std::uint64_t seed);
+  /// Time is the multiply-adds plus `weight` times the traffic.
+  Annealer(const Graph& graph, const Tree& tree, double weight);
 
-  /// From now on, no intermediate grows beyond the present largest.
-  void forbid_growth();
-
-  /// Offers each intermediate one rotation, `sweeps` times over. A move that multiplies the local
-  /// cost by r is taken with probability r^(-1 / temperature).
-  void anneal(double temperature, std::int64_t sweeps);
-  /// Takes every rotation that lowers the cost, until there is none or after `max_sweeps`.
+  /// Offers each intermediate one rotation.
+  void sweep(const Temperature& temperature, Random& random);
+  /// Takes every rotation that lowers the bill, until there is none or after `max_sweeps`.
   void descend(int max_sweeps);
 
+  void set_fine(const Fine& fine) { fine_ = fine; }
+  double extent(LabelId label) const { return extents_[label]; }
+  void set_extent(LabelId label, double extent);
+
   Tree tree() const;
-  double multiply_adds() const;
+  Cost cost() const;
+  Memory memory() const;
+  Bill bill() const;
+  /// By label, the part of the bill that shrinks with its extent. Terms below `negligible` are left
+  /// out, unless they are fined.
+  std::vector<Bill> bill_by_label(double negligible) const;
 
  private:
   using Word = std::uint64_t;
@@ -50,11 +95,26 @@ class Annealer {
   struct Node {
     std::array<int, 2> child{-1, -1};
     int parent = -1;
+    /// Bit i is set if word i, 64 + i, ... of the node's labels has any. Most of them have none.
+    Word occupied = 0;
     double volume = 1;
-    double multiply_adds = 0;
+    double summed = 1;  ///< the volume of the labels that its step sums
+
+    double multiply_adds() const { return volume * summed; }
   };
 
+  int root() const { return static_cast<int>(nodes_.size()) - 1; }
+  bool is_stored(int node) const { return node >= leaves_ && node != root(); }
   Word* labels(int node) { return &labels_[static_cast<std::size_t>(node) * words_]; }
+  const Word* labels(int node) const { return &labels_[static_cast<std::size_t>(node) * words_]; }
+  /// Calls `visit` with the number of each word that `occupied` stands for.
+  template <class Visit>
+  void for_each_word(Word occupied, const Visit& visit) const;
+  /// Of writing and reading a node's tensor. An operand is only read, and the output only written.
+  double traffic(int node) const { return (is_stored(node) ? 2 : 1) * nodes_[node].volume; }
+  /// The nodes that are not leaves, each after its children.
+  std::vector<int> steps() const;
+
   /// Exchanges one of the node's children with its sibling, if that leaves the local cost below
   /// `threshold` times what it was.
   bool rotate(int node, int side, double threshold);
@@ -62,8 +122,7 @@ class Annealer {
   int leaves_;
   std::size_t words_;
   double weight_;
-  double max_volume_ = Graph::huge;
-  Random random_;
+  Fine fine_;
   std::vector<double> extents_;
   std::vector<Node> nodes_;
   std::vector<Word> labels_;

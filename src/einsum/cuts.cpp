@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstddef>
 #include <iterator>
 
 namespace einloom::detail {
@@ -10,18 +9,23 @@ namespace {
 
 /// Counts against a cut that costs nothing, so that among such cuts the most freeing wins.
 constexpr double least_overhead = 0.01;
-/// No plan has more slices than this many cuts make.
-constexpr int most_cuts = 62;
-
-double largest_stored(const Graph& graph, const std::vector<LoopNest>& steps) {
-  double largest = 1;
-  for (const LoopNest& step : steps) {
-    if (step.is_stored) largest = std::max(largest, graph.volume(step.kept));
-  }
-  return largest;
-}
 
 }  // namespace
+
+Graph cut_graph(Graph graph, std::span<const LabelCut> cuts) {
+  for (const auto [label, factor] : cuts) graph.extents[label] /= factor;
+  return graph;
+}
+
+Cost cost_of(const Graph& graph, const SlicedTree& sliced) {
+  if (sliced.cuts.empty()) return cost_of(graph, sliced.tree);
+  Cost cost = cost_of(cut_graph(graph, sliced.cuts), sliced.tree);
+  for (const LabelCut& cut : sliced.cuts) {
+    cost.multiply_adds *= cut.factor;
+    cost.traffic *= cut.factor;
+  }
+  return cost;
+}
 
 std::optional<LabelId> best_cut(const Graph& graph, const std::vector<LoopNest>& steps,
                                 const std::function<double(LabelId)>& factor_of) {
@@ -59,31 +63,6 @@ std::optional<LabelId> best_cut(const Graph& graph, const std::vector<LoopNest>&
     }
   }
   return best;
-}
-
-Cost sliced_cost_of(const Graph& graph, const Tree& tree, double max_volume) {
-  if (max_volume >= Graph::huge) return cost_of(graph, tree);
-  Frontier frontier(graph);
-  std::vector<LoopNest> steps;
-  for (const auto [left, right] : tree) {
-    LoopNest& step = steps.emplace_back(LoopNest{frontier.labels(frontier.merge(left, right))});
-    std::ranges::set_difference(frontier.labels(left), step.kept, std::back_inserter(step.summed));
-  }
-  steps.back().is_stored = false;
-
-  Graph sliced = graph;
-  const auto factor_of = [&](LabelId label) {
-    return sliced.extents[label] / std::ceil(sliced.extents[label] / 2);
-  };
-  double slices = 1;
-  for (int cut = 0; cut < most_cuts && largest_stored(sliced, steps) > max_volume; ++cut) {
-    const std::optional<LabelId> label = best_cut(sliced, steps, factor_of);
-    if (!label) break;
-    slices *= factor_of(*label);
-    sliced.extents[*label] = std::ceil(sliced.extents[*label] / 2);
-  }
-  const Cost each = cost_of(sliced, tree);
-  return {each.multiply_adds * slices, each.traffic * slices};
 }
 
 }  // namespace einloom::detail

@@ -1,14 +1,36 @@
 #pragma once
 
-// Which label to cut next, and what a tree would cost once it is cut down to size.
+// Cuts of labels into ranges, and which to make next in a tree that is settled.
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "einsum/graph.hpp"
 
 namespace einloom::detail {
+
+/// Divides the range of a label that one slice takes, and multiplies the slices by as much.
+struct LabelCut {
+  LabelId label = 0;
+  double factor = 2;
+};
+
+/// A tree, and the cuts that it was made to suit. A label may be cut several times.
+struct SlicedTree {
+  Tree tree;
+  std::vector<LabelCut> cuts;
+};
+
+/// The graph of one slice.
+Graph cut_graph(Graph graph, std::span<const LabelCut> cuts);
+
+/// Over all slices, as if they shared no step.
+Cost cost_of(const Graph& graph, const SlicedTree& sliced);
+
+/// A search has been seen to lower the logarithm of the slices by a third, but not by half.
+inline constexpr double hopeless_slices = 0x1p124;
 
 /// A step, as far as cutting goes.
 struct LoopNest {
@@ -21,9 +43,5 @@ struct LoopNest {
 /// `factor_of` says by how much the next cut would divide a label: 1 if it cannot be cut.
 std::optional<LabelId> best_cut(const Graph& graph, const std::vector<LoopNest>& steps,
                                 const std::function<double(LabelId)>& factor_of);
-
-/// Over all slices, when labels are halved until no intermediate exceeds `max_volume`. Trees of
-/// much the same cost can differ by orders of magnitude in this.
-Cost sliced_cost_of(const Graph& graph, const Tree& tree, double max_volume);
 
 }  // namespace einloom::detail

@@ -99,27 +99,29 @@ int Frontier::merge_all(std::vector<int> leaves, const Tree& tree) {
   return leaves.back();
 }
 
-Graph Frontier::subgraph(std::span<const int> tensors) const {
+LabelIds Frontier::labels_of_subgraph(std::span<const int> tensors) const {
   LabelIds all;
   for (const int tensor : tensors) {
     all.insert(all.end(), labels_[tensor].begin(), labels_[tensor].end());
   }
   std::ranges::sort(all);
+  all.erase(std::unique(all.begin(), all.end()), all.end());
+  return all;
+}
 
+Graph Frontier::subgraph(std::span<const int> tensors) const {
+  const LabelIds whole = labels_of_subgraph(tensors);
   Graph part{.rates = graph_.rates};
-  LabelIds distinct;
-  for (auto first = all.begin(); first != all.end();) {
-    const auto last =
-        std::find_if(first, all.end(), [&](LabelId other) { return other != *first; });
-    distinct.push_back(*first);
-    part.extents.push_back(graph_.extents[*first]);
-    part.is_output.push_back(last - first < holders_[*first]);
-    first = last;
-  }
+  std::vector<int> holders(whole.size());
   for (const int tensor : tensors) {
     for (LabelId& label : part.tensors.emplace_back(labels_[tensor])) {
-      label = static_cast<LabelId>(std::ranges::lower_bound(distinct, label) - distinct.begin());
+      label = static_cast<LabelId>(std::ranges::lower_bound(whole, label) - whole.begin());
+      ++holders[label];
     }
+  }
+  for (std::size_t label = 0; label < whole.size(); ++label) {
+    part.extents.push_back(graph_.extents[whole[label]]);
+    part.is_output.push_back(holders[label] < holders_[whole[label]]);
   }
   return part;
 }

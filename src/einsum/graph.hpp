@@ -69,6 +69,8 @@ class Frontier {
   int merge_all(std::vector<int> leaves, const Tree& tree);
   /// Some of the remaining tensors as a graph of their own, with its own numbers for the labels.
   Graph subgraph(std::span<const int> tensors) const;
+  /// For each of those numbers, the label of the whole graph.
+  LabelIds labels_of_subgraph(std::span<const int> tensors) const;
 
   const Tree& tree() const { return tree_; }
   /// Of one of the merges so far.

@@ -23,8 +23,12 @@ constexpr std::size_t intermediate_alignment = 64;
 constexpr std::size_t engines_share = 8;
 constexpr std::size_t most_engine_bytes = std::size_t{16} << 20;
 
-/// The largest intermediate is usually alive with another like it.
-constexpr double peak_over_largest = 2.5;
+/// Of the progress of a wide search within a limit. The rest is slicing the tree that it found.
+constexpr double search_share = 0.95;
+
+std::size_t without_engines(std::size_t limit) {
+  return limit - std::min(limit / engines_share, most_engine_bytes);
+}
 
 NetworkPlan start_plan(Network network, DType dtype, std::optional<std::size_t> memory_limit) {
   if (size_of(dtype) == 0) {
@@ -38,17 +42,15 @@ NetworkPlan start_plan(Network network, DType dtype, std::optional<std::size_t> 
 
 void complete_plan(NetworkPlan& plan, const Graph& graph, const PathOptions& options,
                    const SearchThreads& threads, Monitor& monitor) {
-  const double max_volume = plan.memory_limit
-                                ? static_cast<double>(*plan.memory_limit) /
-                                      static_cast<double>(size_of(compute_type(plan.dtype))) /
-                                      peak_over_largest
-                                : Graph::huge;
-  Tree tree = options.path ? follow_path(graph, *options.path, monitor)
-                           : search_tree(graph, options, max_volume, threads, monitor);
-  schedule(plan, graph, tree);
-  if (plan.peak_bytes > plan.target_bytes())
-    slice_to_fit(plan, graph, tree, options, threads, monitor);
-  plan.path = to_path(tree);
+  const double capacity = plan.memory_limit
+                              ? static_cast<double>(without_engines(*plan.memory_limit)) /
+                                    static_cast<double>(size_of(compute_type(plan.dtype)))
+                              : Graph::huge;
+  const SlicedTree found = options.path ? SlicedTree{follow_path(graph, *options.path, monitor)}
+                                        : search_tree(graph, options, capacity, threads, monitor);
+  schedule(plan, graph, found.tree);
+  if (plan.peak_bytes > plan.target_bytes()) slice_to_fit(plan, graph, found, monitor);
+  plan.path = to_path(found.tree);
 }
 
 // A search can only estimate what slicing will do to its trees, so the greedy plan is its rival.
@@ -71,7 +73,7 @@ void search_within_limit(NetworkPlan& plan, const Graph& graph, const PathOption
 
   bool is_searched = false;
   if (!greedy || !monitor.deadline.has_passed()) {
-    monitor.begin_stage(0, 0.5);
+    monitor.begin_stage(0, search_share);
     try {
       complete_plan(plan, graph, options, threads, monitor);
       is_searched = true;
@@ -79,15 +81,17 @@ void search_within_limit(NetworkPlan& plan, const Graph& graph, const PathOption
       if (!greedy) throw;
     }
   }
-  if (greedy && (!is_searched || greedy->log10_flops < plan.log10_flops)) plan = std::move(*greedy);
+  const auto price = [&](const NetworkPlan& made) {
+    return options.optimize == Optimize::optimal ? made.flops : graph.time(cost_of(graph, made));
+  };
+  if (greedy && (!is_searched || price(*greedy) < price(plan))) plan = std::move(*greedy);
 }
 
 }  // namespace
 
 std::size_t NetworkPlan::target_bytes() const {
   if (!memory_limit) return SIZE_MAX;
-  if (sliced.empty()) return *memory_limit;
-  return *memory_limit - std::min(*memory_limit / engines_share, most_engine_bytes);
+  return sliced.empty() ? *memory_limit : without_engines(*memory_limit);
 }
 
 const LabelIds& NetworkPlan::labels_of(int tensor) const {

@@ -4,90 +4,109 @@
 #include <cmath>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <utility>
-#include <vector>
 
+#include "core/checked.hpp"
 #include "core/random.hpp"
 #include "einsum/anneal.hpp"
-#include "einsum/cuts.hpp"
 #include "einsum/greedy.hpp"
+#include "einsum/trial.hpp"
 
 namespace einloom::detail {
 namespace {
 
 // What the search itself takes on one core. These turn counts into time, and need only be roughly
 // right.
-constexpr double seconds_per_move = 25e-9;
-constexpr double seconds_per_move_and_label = 30e-12;
+constexpr double seconds_per_move = 35e-9;
+constexpr double seconds_per_move_and_label = 8e-12;
 constexpr double seconds_to_start_per_tensor = 2e-6;
+constexpr double sweeps_to_seek_a_cut = 2;
 
-/// Which basin a trial ends in is mostly luck, so many trials of moderate length beat one long one.
-constexpr int most_trials = 16;
-constexpr std::int64_t fewest_sweeps = 16;
-constexpr std::int64_t most_sweeps = 1 << 12;
+/// Each tournament has twice the entrants of the last, and a first heat that is twice as long, up
+/// to these sizes. More entrants see more basins, and more sweeps rank them more truly.
+constexpr int most_entrants = 256;
+constexpr double fewest_sweeps = 16;
+constexpr double most_sweeps = 2048;
+/// Each heat has this many times fewer seats than the last, and is as many times longer.
+constexpr int selectivity = 4;
+/// One seat in so many goes to the best tree so far. It improves steadily, but keeps to its basin.
+constexpr int seats_per_champion = 4;
 
-/// A hotter start forgets more of the first tree, and needs more sweeps to recover.
-constexpr double hottest = 0.7;
-constexpr double mildest = 0.2;
-constexpr double coldest = 0.03;
-constexpr int temperature_levels = 32;
-constexpr int descent_sweeps = 16;
+/// The range of `Cooling::first_temperature`.
+constexpr double hottest = 1.2;
+constexpr double mildest = 0.3;
+/// This share of the trials weighs traffic up to so many times less than the device does. They find
+/// other basins, and trees with fewer multiply-adds, but seldom the fastest.
+constexpr double lean_share = 0.25;
+constexpr double lean_share_by_clock = 0.5;
+constexpr double leanest = 16;
 
+/// Trials that run together, unless there are more threads. Each holds an annealer's memory.
+constexpr int trials_per_batch = 16;
 /// The trials pause this often, so that the caller can report, stop and look at the clock.
 constexpr double seconds_per_pause = 0.05;
 /// Less work than this is not worth waking threads for.
 constexpr double least_parallel_seconds = 200e-6;
 
-/// When half of a round's trials end this close to a best tree that none of them improved on, more
-/// of them would hardly help. A caller who has set aside the time gets the stricter test.
+/// When enough entrants of a tournament end this close to a best tree that none of them improved
+/// on, more would hardly help. A caller who has set aside the time gets the stricter test.
 constexpr double agreement = 0.01;
 constexpr double agreement_by_clock = 1e-9;
+constexpr std::size_t fewest_agreeing = 4;
+constexpr std::size_t entrants_per_agreeing = 4;
+/// Trees with cuts seldom agree. A search in steps gives up on those when it has spent this share
+/// of their execution without a gain.
+constexpr double patience = 0.003;
 
-struct Trial {
-  Tree tree;  // empty if the trial was given up
-  Cost cost;
-  std::optional<Annealer> annealer;
-  double first_temperature = 0;
-  bool is_fresh = false;
+struct Entrant {
+  CandidateTree candidate{.cost = {HUGE_VAL}};  // has no tree before its first heat, or if given up
+  bool is_champion = false;
+  std::optional<Trial> trial;  // during a heat
 };
 
 class Refiner {
  public:
-  Refiner(const Graph& graph, Tree tree, double most_multiply_adds, const Effort& effort,
+  Refiner(const Graph& graph, CandidateTree first, double capacity, const Effort& effort,
           const SearchThreads& threads, Monitor& monitor)
       : graph_(graph),
+        capacity_(capacity),
         effort_(effort),
         threads_(threads),
         monitor_(monitor),
-        best_(std::move(tree)),
-        best_cost_(sliced_cost_of(graph, best_, effort.max_volume)),
-        most_multiply_adds_(most_multiply_adds),
+        finalists_(effort.by_clock ? threads.count : 1),
         can_anneal_(Annealer::can_handle(graph)),
         start_seconds_(graph.size() * seconds_to_start_per_tensor),
         sweep_seconds_(graph.size() *
-                       (seconds_per_move + graph.extents.size() * seconds_per_move_and_label)) {}
+                       (seconds_per_move + graph.extents.size() * seconds_per_move_and_label)) {
+    front_.push_back(std::move(first));
+  }
 
-  Tree run() && {
-    if (deadline_.has_passed()) return std::move(best_);
-    const int width = effort_.by_clock ? threads_.count : 1;
-    int trials = width;
-    for (std::int64_t sweeps = fewest_sweeps;; sweeps = std::min(2 * sweeps, most_sweeps)) {
-      // The last round is cut to what is left.
-      const double affordable = (remaining_seconds() / trials - start_seconds_) / sweep_seconds_;
-      if (affordable < (can_anneal_ ? std::max(sweeps / 4, fewest_sweeps) : 0)) break;
-      const auto length = static_cast<std::int64_t>(std::min<double>(sweeps, affordable));
-      if (!run_round(trials, can_anneal_ ? length : 0)) break;
-      if (trials < most_trials) trials *= 2;
+  std::vector<CandidateTree> run() && {
+    int entrants = finalists_;
+    for (double sweeps = fewest_sweeps; !deadline_.has_passed();) {
+      // The last tournaments are cut to what is left.
+      while (entrants > finalists_ && affordable_sweeps(entrants) < sweeps / 2) {
+        entrants = std::max(entrants / 2, finalists_);
+      }
+      const double length = std::min(sweeps, affordable_sweeps(entrants));
+      if (length < (can_anneal_ ? fewest_sweeps : 0)) break;
+      if (!run_tournament(entrants, can_anneal_ ? static_cast<std::int64_t>(length) : 0)) break;
+      if (entrants < (can_anneal_ ? most_entrants : trials_per_batch)) entrants *= 2;
+      sweeps = std::min(2 * sweeps, most_sweeps);
     }
-    return std::move(best_);
+    return std::move(front_);
   }
 
  private:
+  const CandidateTree& best() const { return front_.front(); }
+  double time_of(const CandidateTree& candidate) const { return graph_.time(candidate.cost); }
+
   double elapsed_seconds() const { return effort_.seconds - deadline_.seconds_left(); }
 
   double budget() const {
     return std::min(effort_.seconds,
-                    effort_.share_of_execution * graph_.nominal_seconds(best_cost_));
+                    effort_.share_of_execution * graph_.nominal_seconds(best().cost));
   }
 
   /// Nominal time, which by the clock is worth what it has been so far.
@@ -97,9 +116,81 @@ class Refiner {
     return (effort_.seconds - elapsed) * (spent_ > 0 ? spent_ / elapsed : threads_.count);
   }
 
+  /// Of the heat that follows: none after the final, and otherwise enough for every thread.
+  int next_seats(int seats) const {
+    return can_anneal_ ? seats / selectivity / finalists_ * finalists_ : 0;
+  }
+
+  /// For the first heat of a tournament that takes all the time that is left.
+  double affordable_sweeps(int entrants) const {
+    double trials = 0;
+    double sweeps = 0;
+    for (double length = 1; entrants > 0; entrants = next_seats(entrants), length *= selectivity) {
+      trials += entrants;
+      sweeps += entrants * length;
+    }
+    return (remaining_seconds() - trials * start_seconds_) / (sweeps * sweep_seconds_);
+  }
+
+  /// Returns whether another might help.
+  bool run_tournament(int seats, std::int64_t sweeps) {
+    const double before = time_of(best());
+    std::vector<Entrant> entrants;  // the fastest first, and those who are out at the end
+    for (; seats > 0; seats = next_seats(seats), sweeps *= selectivity) {
+      const int champions = can_anneal_ ? static_cast<int>(ceil_div(seats, seats_per_champion)) : 0;
+      const int challengers = seats - champions;
+      if (entrants.empty()) entrants.resize(challengers);
+      entrants.insert(entrants.begin(), champions, {.is_champion = true});
+      run_heat(std::span(entrants).first(seats), sweeps);
+      entrants.erase(entrants.begin(), entrants.begin() + champions);
+      std::ranges::stable_sort(entrants, {}, [&](auto& one) { return time_of(one.candidate); });
+    }
+
+    const double near = time_of(best()) * (1 + (effort_.by_clock ? agreement_by_clock : agreement));
+    if (before > near) {
+      spent_at_gain_ = spent_;
+      return true;
+    }
+    const std::size_t agreeing =
+        std::ranges::count_if(entrants, [&](auto& one) { return time_of(one.candidate) <= near; });
+    if (agreeing >= std::max(fewest_agreeing, entrants.size() / entrants_per_agreeing))
+      return false;
+    return effort_.by_clock || best().cuts.empty() ||
+           spent_ - spent_at_gain_ < patience * graph_.nominal_seconds(best().cost);
+  }
+
+  void run_heat(std::span<Entrant> entrants, std::int64_t sweeps) {
+    const std::size_t batch_size = round_up(trials_per_batch, finalists_);
+    while (!entrants.empty() && !deadline_.has_passed()) {
+      const std::span batch = entrants.first(std::min(entrants.size(), batch_size));
+      run_batch(batch, sweeps);
+      entrants = entrants.subspan(batch.size());
+    }
+  }
+
+  void run_batch(std::span<Entrant> batch, std::int64_t sweeps) {
+    const std::uint64_t seed = random_.bits();
+    const int count = static_cast<int>(batch.size());
+    in_parallel(count, start_seconds_ / 2, [&](int i) { start(batch[i], sweeps, seed + i); });
+    const auto stride = static_cast<std::int64_t>(seconds_per_pause / count / sweep_seconds_) + 1;
+    for (std::int64_t left = sweeps; left > 0 && !deadline_.has_passed(); left -= stride) {
+      in_parallel(count, static_cast<double>(std::min(stride, left)) * sweep_seconds_, [&](int i) {
+        if (batch[i].trial) batch[i].trial->advance(stride);
+      });
+    }
+    in_parallel(count, start_seconds_ / 2, [&](int i) { finish(batch[i]); });
+    for (Entrant& entrant : batch) {
+      if (entrant.trial) {
+        spent_ += static_cast<double>(entrant.trial->cuts_sought()) * sweeps_to_seek_a_cut *
+                  sweep_seconds_;
+        entrant.trial.reset();
+      }
+      record(entrant.candidate);
+    }
+  }
+
   template <class Job>
-  void for_each_trial(double seconds_each, const Job& job) {
-    const int count = static_cast<int>(trials_.size());
+  void in_parallel(int count, double seconds_each, const Job& job) {
     if (threads_.run && count * seconds_each >= least_parallel_seconds) {
       threads_.run(count, job);
     } else {
@@ -110,101 +201,92 @@ class Refiner {
     monitor_.report(std::min(done, 1.0));
   }
 
-  void start(Trial& trial, int index, std::uint64_t seed) const {
+  Tree random_greedy_tree(Random& random) const {
+    // Rewards run from a third to a few hundred, and most of them are low.
+    const GreedyRule rule{std::exp(7 * std::pow(random.uniform(), 2) - 1), random.uniform(),
+                          random.bits()};
+    Monitor unwatched;
+    const GiveUp give_up{time_of(best()) * Annealer::hopeless_ratio(graph_), deadline_};
+    return greedy_tree(graph_, rule, give_up, unwatched).value_or(Tree());
+  }
+
+  void start(Entrant& entrant, std::int64_t sweeps, std::uint64_t seed) const {
     Random random(seed);
-    trial.is_fresh = !effort_.stays_near && (index % 4 != 0 || !can_anneal_);
-    if (trial.is_fresh) {
-      // Rewards run from a third to a few hundred, and most of them are low.
-      const GreedyRule rule{std::exp(7 * std::pow(random.uniform(), 2) - 1), random.uniform(),
-                            random.bits()};
-      Monitor unwatched;
-      const GiveUp give_up{graph_.time(best_cost_) * Annealer::hopeless_ratio(graph_), deadline_};
-      std::optional<Tree> found = greedy_tree(graph_, rule, give_up, unwatched);
-      if (!found) return;
-      trial.tree = std::move(*found);
+    Cooling cooling{.first_temperature = mildest * std::pow(hottest / mildest, random.uniform()),
+                    .sweeps = sweeps,
+                    .traffic_weight = graph_.rates.traffic_weight,
+                    .seed = random.bits()};
+    if (random.uniform() < (effort_.by_clock ? lean_share_by_clock : lean_share)) {
+      cooling.traffic_weight /= std::pow(leanest, random.uniform());
     }
-    if (!can_anneal_) return;
-    // Some trials count arithmetic alone, which finds other basins, and trees with fewer flops.
-    const double weight =
-        index % 4 == 3 && !effort_.stays_near ? tie_break_weight : graph_.rates.traffic_weight;
-    trial.annealer.emplace(graph_, trial.is_fresh ? trial.tree : best_, weight, random.bits());
-    if (effort_.stays_near) trial.annealer->forbid_growth();
-    trial.first_temperature = mildest * std::pow(hottest / mildest, random.uniform());
-  }
-
-  /// Does the sweeps from `first` up to `last` of a cooling that takes `sweeps` in all.
-  static void cool(Trial& trial, std::int64_t first, std::int64_t last, std::int64_t sweeps) {
-    if (!trial.annealer) return;
-    const std::int64_t per_level = std::max<std::int64_t>(sweeps / temperature_levels, 4);
-    for (std::int64_t sweep = first; sweep < last; sweep += per_level) {
-      const double age = static_cast<double>(sweep) / static_cast<double>(sweeps);
-      trial.annealer->anneal(
-          trial.first_temperature * std::pow(coldest / trial.first_temperature, age),
-          std::min(per_level, last - sweep));
+    CandidateTree& candidate = entrant.candidate;
+    if (entrant.is_champion) {
+      candidate = *std::ranges::min_element(front_, {}, [&](const CandidateTree& known) {
+        return known.cost.multiply_adds + cooling.traffic_weight * known.cost.traffic;
+      });
+    } else if (candidate.tree.empty()) {
+      candidate.tree = random_greedy_tree(random);
+    }
+    if (can_anneal_ && !candidate.tree.empty()) {
+      entrant.trial.emplace(graph_, candidate, capacity_, cooling);
     }
   }
 
-  void finish(Trial& trial) const {
-    if (trial.annealer) {
-      trial.annealer->descend(descent_sweeps);
-      trial.tree = trial.annealer->tree();
-    }
-    trial.cost = trial.tree.empty() ? Cost{HUGE_VAL}
-                                    : sliced_cost_of(graph_, trial.tree, effort_.max_volume);
+  void finish(Entrant& entrant) const {
+    CandidateTree& candidate = entrant.candidate;
+    if (entrant.trial) candidate = {entrant.trial->finish()};
+    if (!candidate.tree.empty()) candidate.cost = cost_of(graph_, candidate);
   }
 
-  /// Returns whether another round might help.
-  bool run_round(int count, std::int64_t sweeps) {
-    trials_.assign(count, {});
-    const std::uint64_t seed = random_.bits();
-    for_each_trial(start_seconds_ / 2, [&](int i) { start(trials_[i], i, seed + i); });
-    const auto stride = static_cast<std::int64_t>(seconds_per_pause / count / sweep_seconds_) + 1;
-    for (std::int64_t first = 0; first < sweeps; first += stride) {
-      const std::int64_t last = std::min(first + stride, sweeps);
-      for_each_trial(static_cast<double>(last - first) * sweep_seconds_,
-                     [&](int i) { cool(trials_[i], first, last, sweeps); });
-      if (deadline_.has_passed()) break;
-    }
-    for_each_trial(start_seconds_ / 2, [&](int i) { finish(trials_[i]); });
-
-    const double before = graph_.time(best_cost_);
-    for (Trial& trial : trials_) {
-      if (graph_.time(trial.cost) < graph_.time(best_cost_) &&
-          trial.cost.multiply_adds <= most_multiply_adds_) {
-        best_ = std::move(trial.tree);
-        best_cost_ = trial.cost;
-      }
-    }
-    const double near =
-        graph_.time(best_cost_) * (1 + (effort_.by_clock ? agreement_by_clock : agreement));
-    const auto agreeing = std::ranges::count_if(trials_, [&](const Trial& trial) {
-      return trial.is_fresh != effort_.stays_near && graph_.time(trial.cost) <= near;
-    });
-    return before > near || count < most_trials / 2 || 2 * agreeing < count;
+  /// Adds a tree to the front, unless one there beats it.
+  void record(const CandidateTree& found) {
+    const auto is_no_worse = [&](const CandidateTree& a, const CandidateTree& b) {
+      return time_of(a) <= time_of(b) && a.cost.multiply_adds <= b.cost.multiply_adds;
+    };
+    if (std::ranges::any_of(front_, [&](auto& known) { return is_no_worse(known, found); })) return;
+    std::erase_if(front_, [&](const CandidateTree& known) { return is_no_worse(found, known); });
+    const auto is_faster = [&](const CandidateTree& known) {
+      return time_of(known) < time_of(found);
+    };
+    front_.insert(std::ranges::partition_point(front_, is_faster), found);
   }
 
   const Graph& graph_;
+  const double capacity_;
   const Effort& effort_;
   const SearchThreads& threads_;
   Monitor& monitor_;
   const Deadline deadline_ = effort_.by_clock ? Deadline(effort_.seconds) : Deadline();
+  const int finalists_;  // at least; a search in steps must not depend on the threads
+  const bool can_anneal_;
+  const double start_seconds_;  // nominal, for one trial
+  const double sweep_seconds_;
 
-  Tree best_;
-  Cost best_cost_;
-  double most_multiply_adds_;
-  bool can_anneal_;
-  double start_seconds_;  // nominal, for one trial
-  double sweep_seconds_;
+  std::vector<CandidateTree> front_;  // as `refine_tree` returns it
   double spent_ = 0;
+  double spent_at_gain_ = 0;
   Random random_{0};
-  std::vector<Trial> trials_;
 };
 
 }  // namespace
 
-Tree refine_tree(const Graph& graph, Tree tree, double most_multiply_adds, const Effort& effort,
-                 const SearchThreads& threads, Monitor& monitor) {
-  return Refiner(graph, std::move(tree), most_multiply_adds, effort, threads, monitor).run();
+CandidateTree make_candidate(const Graph& graph, Tree tree, double capacity) {
+  const Cost uncut = cost_of(graph, tree);
+  // All the intermediates together are less than the traffic.
+  if (uncut.traffic <= capacity || uncut.multiply_adds >= Graph::huge ||
+      !Annealer::can_handle(graph)) {
+    return {{std::move(tree)}, uncut};
+  }
+  Trial trial(graph, {std::move(tree)}, capacity, {.traffic_weight = graph.rates.traffic_weight});
+  CandidateTree cut{trial.cut_to_fit()};
+  cut.cost = cost_of(graph, cut);
+  return cut;
+}
+
+std::vector<CandidateTree> refine_tree(const Graph& graph, CandidateTree first, double capacity,
+                                       const Effort& effort, const SearchThreads& threads,
+                                       Monitor& monitor) {
+  return Refiner(graph, std::move(first), capacity, effort, threads, monitor).run();
 }
 
 }  // namespace einloom::detail

@@ -1,9 +1,17 @@
 #pragma once
 
-// Improves a tree by rounds of independent trials, each round larger and longer than the last. A
-// trial anneals either a randomised greedy tree or the best one so far. Randomised restarts are
-// from Gray and Kourtis, "Hyper-optimized tensor network contraction", Quantum 5, 410 (2021).
+// Improves a tree by tournaments, each larger or longer than the last.
+//
+// Which basin an annealed tree ends in is mostly luck, and shows early; reaching the floor of a
+// basin takes long. So many randomised greedy trees get a short cooling, the best few of them a
+// longer one, and so on up to a final. The best tree so far has seats in every heat.
+//
+// Randomised restarts are from Gray and Kourtis, "Hyper-optimized tensor network contraction",
+// Quantum 5, 410 (2021).
 
+#include <vector>
+
+#include "einsum/cuts.hpp"
 #include "einsum/graph.hpp"
 #include "einsum/monitor.hpp"
 #include "einsum/search.hpp"
@@ -16,14 +24,20 @@ struct Effort {
   bool by_clock = false;
   /// Nominal time is also held to this share of the best tree's estimated execution.
   double share_of_execution = 1;
-  /// Keeps to trees near the given one, with no larger intermediate. It needs an `Annealer`.
-  bool stays_near = false;
-  /// Trees are judged as they would be when sliced to intermediates of this many elements.
-  double max_volume = Graph::huge;
 };
 
-/// The result is `tree`, or one with less `Graph::time` and at most `most_multiply_adds`.
-Tree refine_tree(const Graph& graph, Tree tree, double most_multiply_adds, const Effort& effort,
-                 const SearchThreads& threads, Monitor& monitor);
+struct CandidateTree : SlicedTree {
+  Cost cost;  ///< over all slices
+};
+
+/// The tree as it is, with cuts that keep its live intermediates within `capacity` elements. A
+/// graph that is too large for an `Annealer` is left uncut.
+CandidateTree make_candidate(const Graph& graph, Tree tree, double capacity);
+
+/// The trees, of `first` and those that were found, that no other beats both in `Graph::time` and
+/// in multiply-adds. The fastest comes first.
+std::vector<CandidateTree> refine_tree(const Graph& graph, CandidateTree first, double capacity,
+                                       const Effort& effort, const SearchThreads& threads,
+                                       Monitor& monitor);
 
 }  // namespace einloom::detail

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <optional>
 #include <utility>
@@ -27,12 +28,13 @@ constexpr int descent_sweeps = 8;
 /// long on one core.
 constexpr double share_of_execution = 0.1;
 constexpr double most_seconds = 3;
-/// Slicing retunes the tree after each cut, and a tight limit takes about this many.
-constexpr double usual_cuts = 32;
 /// The exact method tries about 3^n / 2 splits.
 constexpr double seconds_per_split = 2e-9;
-/// The cost model cannot tell trees apart that are this close, so the fewer flops decide.
+/// The cost model cannot tell trees apart whose times are this close, so the fewer flops decide. A
+/// caller who sets time aside has a network whose large steps hide much of their traffic behind
+/// their arithmetic, and there the model is less sure.
 constexpr double model_resolution = 0.02;
+constexpr double model_resolution_by_clock = 0.1;
 
 /// Multiplies together the tensors that have the same labels, scalars among them: no other step
 /// that involves one of them could cost less. Returns the tensors that remain.
@@ -56,47 +58,79 @@ std::vector<int> simplify(Frontier& frontier, int tensors) {
 }
 
 Effort effort_for(const PathOptions& options, const Deadline& deadline) {
-  if (options.search_seconds) {
-    // Under a limit, half is left for retuning.
-    return {.seconds = deadline.seconds_left() / (options.memory_limit ? 2 : 1), .by_clock = true};
-  }
+  if (options.search_seconds) return {.seconds = deadline.seconds_left(), .by_clock = true};
   const bool is_unhurried = options.optimize == Optimize::optimal;
   return {.seconds = most_seconds,
           .share_of_execution = is_unhurried ? Graph::huge : share_of_execution};
 }
 
-/// Trades memory traffic for arithmetic, as long as the estimated time hardly changes.
-Tree shave_flops(const Graph& graph, Tree tree) {
-  if (!Annealer::can_handle(graph)) return tree;
-  Annealer annealer(graph, tree, tie_break_weight, 0);
-  annealer.descend(descent_sweeps);
-  Tree shaved = annealer.tree();
-  const double allowed = graph.time(cost_of(graph, tree)) * (1 + model_resolution);
-  return graph.time(cost_of(graph, shaved)) <= allowed ? shaved : tree;
-}
-
-/// A tree that is estimated to be faster than `first` and has no more multiply-adds, or `first`.
-Tree improve(const Graph& graph, Tree first, const Effort& effort, const SearchThreads& threads,
-             Monitor& monitor) {
-  const Cost cost = cost_of(graph, first);
-  if (cost.multiply_adds >= Graph::huge) return first;  // nothing could be compared with it
+bool can_afford_exact(const Graph& graph, const Cost& known, const Effort& effort) {
   const double seconds =
       effort.by_clock
           ? effort.seconds
-          : std::min(effort.seconds, effort.share_of_execution * graph.nominal_seconds(cost));
-  if (graph.size() <= max_optimal_tensors &&
-      std::pow(3, graph.size()) / 2 * seconds_per_split <= seconds) {
-    for (const double weight : {graph.rates.traffic_weight, 1.0, tie_break_weight}) {
-      Tree exact = optimal_tree(graph, weight);
-      if (cost_of(graph, exact).multiply_adds <= cost.multiply_adds) return exact;
-    }
-    return first;
+          : std::min(effort.seconds, effort.share_of_execution * graph.nominal_seconds(known));
+  return graph.size() <= max_optimal_tensors &&
+         std::pow(3, graph.size()) / 2 * seconds_per_split <= seconds;
+}
+
+/// The greedy tree, and then whatever the effort finds.
+std::vector<CandidateTree> find_candidates(const Graph& graph, const PathOptions& options,
+                                           double capacity, const SearchThreads& threads,
+                                           Monitor& monitor) {
+  std::vector<CandidateTree> candidates{
+      make_candidate(graph, quick_tree(graph, monitor), capacity)};
+  const Cost greedy = candidates.front().cost;
+  if (greedy.multiply_adds >= Graph::huge) return candidates;  // nothing could be compared with it
+  if (can_afford_exact(graph, greedy, effort_for(options, monitor.deadline))) {
+    candidates.push_back(
+        make_candidate(graph, optimal_tree(graph, graph.rates.traffic_weight), capacity));
+    if (candidates.back().cuts.empty()) return candidates;  // it is exact only if it is uncut
   }
-  if (effort.max_volume < Graph::huge) {
-    return refine_tree(graph, std::move(first), Graph::huge, effort, threads, monitor);
+  std::ranges::move(refine_tree(graph, candidates.back(), capacity,
+                                effort_for(options, monitor.deadline), threads, monitor),
+                    std::back_inserter(candidates));
+  return candidates;
+}
+
+/// The final choice. `automatic` takes the fewest multiply-adds among the candidates that are about
+/// as fast as any, and no slower than the first. `optimal` takes the fewest of all.
+SlicedTree choose(const Graph& graph, std::vector<CandidateTree> candidates,
+                  const PathOptions& options) {
+  const auto time_of = [&](const CandidateTree& candidate) { return graph.time(candidate.cost); };
+  if (options.optimize == Optimize::automatic) {
+    const double resolution = options.search_seconds ? model_resolution_by_clock : model_resolution;
+    const double fastest = time_of(*std::ranges::min_element(candidates, {}, time_of));
+    const double allowed = std::min(fastest * (1 + resolution), time_of(candidates.front()));
+    std::erase_if(candidates, [&](const CandidateTree& other) { return time_of(other) > allowed; });
   }
-  Tree refined = refine_tree(graph, first, cost.multiply_adds, effort, threads, monitor);
-  return refined == first ? first : shave_flops(graph, std::move(refined));
+  return std::move(*std::ranges::min_element(candidates, {}, [&](const CandidateTree& candidate) {
+    return std::pair(candidate.cost.multiply_adds, time_of(candidate));
+  }));
+}
+
+/// For a graph in which no two tensors have the same labels.
+SlicedTree search_core(const Graph& core, const PathOptions& options, double capacity,
+                       const SearchThreads& threads, Monitor& monitor) {
+  if (options.optimize == Optimize::greedy || core.size() <= 2) return {quick_tree(core, monitor)};
+  const auto search = [&](const Graph& graph) {
+    return choose(graph, find_candidates(graph, options, capacity, threads, monitor), options);
+  };
+  if (options.optimize == Optimize::automatic) return search(core);
+
+  if (core.size() <= max_optimal_tensors) {
+    CandidateTree exact = make_candidate(core, optimal_tree(core, 0), capacity);
+    if (exact.cuts.empty()) return {std::move(exact.tree)};
+  }
+  Graph arithmetic = core;
+  arithmetic.rates.traffic_weight = tie_break_weight;
+  return search(arithmetic);
+}
+
+/// Puts the steps in the order that takes the least memory in one slice.
+SlicedTree in_order(const Graph& graph, SlicedTree found) {
+  found.tree = found.cuts.empty() ? order_for_memory(graph, found.tree)
+                                  : order_for_memory(cut_graph(graph, found.cuts), found.tree);
+  return found;
 }
 
 }  // namespace
@@ -118,10 +152,10 @@ Tree quick_tree(const Graph& graph, Monitor& monitor) {
     Tree tree = std::move(*found);
     double multiply_adds = 0;
     if (Annealer::can_handle(graph)) {
-      Annealer annealer(graph, tree, tie_break_weight, 0);
+      Annealer annealer(graph, tree, tie_break_weight);
       annealer.descend(descent_sweeps);
       tree = annealer.tree();
-      multiply_adds = annealer.multiply_adds();
+      multiply_adds = annealer.cost().multiply_adds;
     } else {
       multiply_adds = cost_of(graph, tree).multiply_adds;
     }
@@ -133,37 +167,23 @@ Tree quick_tree(const Graph& graph, Monitor& monitor) {
   return best;
 }
 
-Tree search_tree(const Graph& graph, const PathOptions& options, double max_volume,
-                 const SearchThreads& threads, Monitor& monitor) {
+SlicedTree search_tree(const Graph& graph, const PathOptions& options, double capacity,
+                       const SearchThreads& threads, Monitor& monitor) {
   if (graph.size() <= 2 || options.optimize == Optimize::none) {
-    return left_to_right_tree(graph.size());
+    return {left_to_right_tree(graph.size())};
   }
-  const auto search = [&](const Graph& core) {
-    if (options.optimize == Optimize::optimal && core.size() <= max_optimal_tensors) {
-      return optimal_tree(core, 0);
-    }
-    Tree tree = quick_tree(core, monitor);
-    if (options.optimize == Optimize::greedy || core.size() <= 2) return tree;
-    Effort effort = effort_for(options, monitor.deadline);
-    effort.max_volume = max_volume;
-    return improve(core, std::move(tree), effort, threads, monitor);
-  };
   Frontier frontier(graph);
   const std::vector<int> remaining = simplify(frontier, graph.size());
-  if (frontier.tree().empty()) return order_for_memory(graph, search(graph));
-  frontier.merge_all(remaining, search(frontier.subgraph(remaining)));
-  return order_for_memory(graph, frontier.tree());
-}
-
-Tree retune_tree(const Graph& graph, const Tree& tree, std::int64_t slices,
-                 const PathOptions& options, const SearchThreads& threads, Monitor& monitor) {
-  Effort effort = effort_for(options, monitor.deadline);
-  effort.seconds = effort.by_clock
-                       ? std::min(effort.seconds, *options.search_seconds / 2 / usual_cuts)
-                       : effort.seconds / usual_cuts;
-  effort.share_of_execution *= static_cast<double>(slices) / usual_cuts;
-  effort.stays_near = true;
-  return order_for_memory(graph, refine_tree(graph, tree, Graph::huge, effort, threads, monitor));
+  if (frontier.tree().empty()) {
+    return in_order(graph, search_core(graph, options, capacity, threads, monitor));
+  }
+  SlicedTree found = search_core(frontier.subgraph(remaining), options, capacity, threads, monitor);
+  if (!found.cuts.empty()) {
+    const LabelIds labels = frontier.labels_of_subgraph(remaining);
+    for (LabelCut& cut : found.cuts) cut.label = labels[cut.label];
+  }
+  frontier.merge_all(remaining, found.tree);
+  return in_order(graph, {frontier.tree(), std::move(found.cuts)});
 }
 
 }  // namespace einloom::detail

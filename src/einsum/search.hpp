@@ -2,11 +2,11 @@
 
 // The search for a tree: which methods run, and for how long.
 
-#include <cstdint>
 #include <functional>
 
 #include <einloom/path.hpp>
 
+#include "einsum/cuts.hpp"
 #include "einsum/graph.hpp"
 #include "einsum/monitor.hpp"
 
@@ -30,15 +30,10 @@ inline bool searches_widely(const PathOptions& options) {
          (options.optimize == Optimize::automatic || options.optimize == Optimize::optimal);
 }
 
-/// Follows `options.optimize` and `options.search_seconds`. It prefers trees that slice well to
-/// intermediates of `max_volume` elements. If that is `Graph::huge`, no search gives more
-/// multiply-adds than the greedy one.
-Tree search_tree(const Graph& graph, const PathOptions& options, double max_volume,
-                 const SearchThreads& threads, Monitor& monitor);
-
-/// A tree near `tree` that costs no more and has no larger intermediate, for the graph of one of
-/// `slices` slices, whose extents have just changed. The graph must suit an `Annealer`.
-Tree retune_tree(const Graph& graph, const Tree& tree, std::int64_t slices,
-                 const PathOptions& options, const SearchThreads& threads, Monitor& monitor);
+/// Follows `options.optimize` and `options.search_seconds`. A wide search also proposes cuts that
+/// keep the live intermediates within about `capacity` elements. If that is `Graph::huge`,
+/// `automatic` takes no more `Graph::time` than `greedy`, and `optimal` no more multiply-adds.
+SlicedTree search_tree(const Graph& graph, const PathOptions& options, double capacity,
+                       const SearchThreads& threads, Monitor& monitor);
 
 }  // namespace einloom::detail

@@ -1,10 +1,6 @@
-// Slicing halves one label at a time: the one that frees the most memory for the least extra work.
-// Between cuts the tree is annealed at the new extents, so that it comes to suit the slices. At the
-// end, cuts that later ones have made needless are undone.
-//
-// Huang et al., "Efficient parallelization of tensor network contraction for simulating quantum
-// computation", Nature Computational Science 1, 578 (2021), alternate slicing with subtree
-// reconfiguration in this way. Here annealing does the reconfiguring, and a cut takes ranges.
+// Slicing starts from the cuts that the search proposes, if any. While the plan is over its limit,
+// it then halves one label at a time: the one that frees the most memory for the least extra work.
+// At the end, cuts that others have made needless are undone.
 
 #include "einsum/slicing.hpp"
 
@@ -17,7 +13,6 @@
 #include "core/checked.hpp"
 #include "core/dtypes.hpp"
 #include "core/message.hpp"
-#include "einsum/anneal.hpp"
 #include "einsum/cuts.hpp"
 #include "einsum/schedule.hpp"
 
@@ -26,8 +21,6 @@ namespace {
 
 /// Leaves room to add and subtract the numbers of slices.
 constexpr std::int64_t max_slices = std::int64_t{1} << 62;
-/// A search has been seen to lower the logarithm of the slices by a third, but not by half.
-constexpr double hopeless_slices = 0x1p124;
 
 bool is_output(const Network& network, LabelId label) {
   return std::ranges::find(network.output, label) != network.output.end();
@@ -43,39 +36,30 @@ std::int64_t count_uneven(const NetworkPlan& plan) {
 
 class Slicer {
  public:
-  Slicer(NetworkPlan& plan, const Graph& graph, Tree& tree, Monitor& monitor)
+  Slicer(NetworkPlan& plan, const Graph& graph, const Tree& tree, Monitor& monitor)
       : plan_(plan), graph_(graph), tree_(tree), monitor_(monitor), limit_(*plan.memory_limit) {}
 
-  void run(const PathOptions& options, const SearchThreads& threads) {
-    const bool may_retune =
-        searches_widely(options) && graph_.size() > 2 && Annealer::can_handle(graph_);
+  void run(std::span<const LabelCut> proposed) {
     const double first_excess = excess();
     const double share_before = monitor_.fraction();
     monitor_.begin_stage(share_before, share_before);
-    std::vector<SlicedLabel> undo;
     if (least_bytes() > limit_) refuse(true, "even single elements need ", least_bytes(), " bytes");
+    if (!proposed.empty()) follow(proposed);
     while (plan_.peak_bytes > plan_.target_bytes()) {
-      const bool is_tree_final = !may_retune || monitor_.deadline.has_passed();
       const double for_largest = slices_for_largest();
-      if (for_largest > max_slices || (is_tree_final && slices_for_all() > max_slices))
+      if (for_largest > max_slices || slices_for_all() > max_slices)
         refuse(for_largest > hopeless_slices, "it would take more than 2^62 slices");
       const std::optional<LabelId> label = best_label();
       if (!label && plan_.peak_bytes <= limit_) break;
       if (!label) refuse(false, "even slices of single elements need ", plan_.peak_bytes, " bytes");
-      undo.push_back({*label, parts_of(*label)});
-      set_parts(*label, next_parts(*label));
-      if (!is_tree_final) {
-        tree_ = retune_tree(slice_graph(graph_, plan_), tree_, plan_.num_slices, options, threads,
-                            monitor_);
-      }
-      schedule(plan_, graph_, tree_);
-      if (plan_.num_slices > max_slices) refuse(false, "it would take more than 2^62 slices");
+      cut(*label);
+      reschedule();
       const double done =
           share_before + (1 - share_before) * std::min(1 - excess() / first_excess, 1.0);
       monitor_.begin_stage(done, done);
       monitor_.report(0);
     }
-    undo_needless_cuts(std::move(undo));
+    undo_needless_cuts();
   }
 
  private:
@@ -154,6 +138,26 @@ class Slicer {
     return may_be_uneven ? parts : extent;
   }
 
+  void cut(LabelId label) {
+    undo_.push_back({label, parts_of(label)});
+    set_parts(label, next_parts(label));
+  }
+
+  void reschedule() {
+    schedule(plan_, graph_, tree_);
+    if (plan_.num_slices > max_slices) refuse(false, "it would take more than 2^62 slices");
+  }
+
+  void follow(std::span<const LabelCut> proposed) {
+    std::vector<double> widths = graph_.extents;
+    for (const auto [label, factor] : proposed) {
+      widths[label] /= factor;
+      while (static_cast<double>(plan_.width({label, parts_of(label)})) > std::ceil(widths[label]))
+        cut(label);
+    }
+    reschedule();
+  }
+
   std::optional<LabelId> best_label() const {
     std::vector<LoopNest> steps;
     for (const NetworkStep& step : plan_.steps) {
@@ -176,10 +180,10 @@ class Slicer {
     });
   }
 
-  void undo_needless_cuts(std::vector<SlicedLabel> undo) {
+  void undo_needless_cuts() {
     std::vector<bool> is_needed(graph_.extents.size());
-    for (; !undo.empty(); undo.pop_back()) {
-      const auto [label, earlier_parts] = undo.back();
+    for (; !undo_.empty(); undo_.pop_back()) {
+      const auto [label, earlier_parts] = undo_.back();
       if (is_needed[label]) continue;
       const std::int64_t parts = parts_of(label);
       set_parts(label, earlier_parts);
@@ -195,16 +199,32 @@ class Slicer {
 
   NetworkPlan& plan_;
   const Graph& graph_;
-  Tree& tree_;
+  const Tree& tree_;
   Monitor& monitor_;
   std::size_t limit_;
+  std::vector<SlicedLabel> undo_;  // for each cut, the parts that its label had before
 };
 
 }  // namespace
 
-void slice_to_fit(NetworkPlan& plan, const Graph& graph, Tree& tree, const PathOptions& options,
-                  const SearchThreads& threads, Monitor& monitor) {
-  Slicer(plan, graph, tree, monitor).run(options, threads);
+void slice_to_fit(NetworkPlan& plan, const Graph& graph, const SlicedTree& found,
+                  Monitor& monitor) {
+  Slicer(plan, graph, found.tree, monitor).run(found.cuts);
+}
+
+Cost cost_of(const Graph& graph, const NetworkPlan& plan) {
+  const Graph slice = slice_graph(graph, plan);
+  const auto elements = [&](int tensor) {
+    if (tensor < 0) return 0.0;
+    return tensor < graph.size() ? slice.volume(plan.network.varying_labels(tensor))
+                                 : plan.steps[tensor - graph.size()].elements;
+  };
+  Cost cost{.multiply_adds = plan.flops / 2};
+  for (const NetworkStep& step : plan.steps) {
+    const double runs = step.per_slice ? static_cast<double>(plan.num_slices) : 1;
+    cost.traffic += runs * (elements(step.left) + elements(step.right) + step.elements);
+  }
+  return cost;
 }
 
 void check_sliced_labels(const NetworkPlan& plan) {

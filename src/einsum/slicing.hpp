@@ -4,6 +4,7 @@
 
 #include <einloom/errors.hpp>
 
+#include "einsum/cuts.hpp"
 #include "einsum/graph.hpp"
 #include "einsum/monitor.hpp"
 #include "einsum/network_plan.hpp"
@@ -20,10 +21,11 @@ class LimitNotMet : public InvalidArgument {
 };
 
 /// Slices labels of a scheduled plan until it is within its memory limit, and schedules it again.
-/// If the options ask for a search beyond the greedy one, the tree is adapted on the way.
 /// Throws `LimitNotMet`.
-void slice_to_fit(NetworkPlan& plan, const Graph& graph, Tree& tree, const PathOptions& options,
-                  const SearchThreads& threads, Monitor& monitor);
+void slice_to_fit(NetworkPlan& plan, const Graph& graph, const SlicedTree& found, Monitor& monitor);
+
+/// Over all slices of a scheduled plan, with the steps that they share counted once.
+Cost cost_of(const Graph& graph, const NetworkPlan& plan);
 
 /// Throws `InvalidArgument` unless `slice_to_fit` could have chosen the plan's sliced labels.
 void check_sliced_labels(const NetworkPlan& plan);

@@ -11,8 +11,11 @@
 
 #include <einloom/errors.hpp>
 
+#include "backend/backend.hpp"
+#include "einsum/anneal.hpp"
 #include "einsum/network_case.hpp"
 #include "einsum/network_plan.hpp"
+#include "einsum/slicing.hpp"
 #include "execution/executable.hpp"
 #include "support/throws.hpp"
 
@@ -33,6 +36,15 @@ NetworkPlan plan(std::string_view equation, std::vector<Shape> shapes,
                  const PathOptions& options = {}) {
   return plan_network(make_network(parse_equation(equation), std::move(shapes)), DType::f64,
                       options);
+}
+
+Graph graph_of(const Network& network) {
+  return make_graph(network, backend_of(DeviceType::cpu).rates);
+}
+
+double modelled_time(const NetworkPlan& plan) {
+  const Graph graph = graph_of(plan.network);
+  return graph.time(cost_of(graph, plan));
 }
 
 LabelSets label_sets(const NetworkCase& network) {
@@ -114,17 +126,24 @@ TEST(Paths, OptimalSolvesTheTextbookChain) {
   EXPECT_EQ(plan(chain, {.optimize = Optimize::optimal}).flops, 2 * 15125);
 }
 
-TEST(Paths, FlopsAreThoseOfTheReportedPathAndNoSearchLosesToGreedy) {
+TEST(Paths, FlopsAreThoseOfTheReportedPathAndNoSearchIsSlowerThanGreedy) {
   test::Random random(2);
   for (int trial = 0; trial < 40; ++trial) {
     const auto network = regular_network(random, static_cast<int>(random.integer(3, 40)), 3, 6);
-    const double greedy = plan(network, {.optimize = Optimize::greedy}).flops;
+    const double greedy = modelled_time(plan(network, {.optimize = Optimize::greedy}));
     for (const PathOptions& options : {PathOptions{}, PathOptions{.search_seconds = 0.002}}) {
       const NetworkPlan found = plan(network, options);
       EXPECT_EQ(found.flops, flops_of(found.path, network)) << to_string(network);
-      EXPECT_LE(found.flops, greedy) << to_string(network);
+      EXPECT_LE(modelled_time(found), greedy) << to_string(network);
     }
   }
+}
+
+TEST(Paths, AutomaticSpendsFlopsToSaveTimeAndOptimalDoesNot) {
+  // From the left, this takes 5% fewer flops, through an intermediate that is 227 times as large.
+  const auto chain = test::matrix_chain({10, 21, 10'000, 21});
+  EXPECT_EQ(plan(chain, {.optimize = Optimize::optimal}).flops, 2 * 10 * 10'000 * (21 + 21));
+  EXPECT_EQ(plan(chain).flops, 2 * 21 * 21 * (10'000 + 10));
 }
 
 TEST(Paths, TheDefaultSearchBeatsGreedyOnAHardNetworkWithAnyNumberOfThreads) {
@@ -260,11 +279,55 @@ TEST(Memory, SlicedPlansMeetTheirLimitAndCanBeRebuilt) {
     const NetworkPlan sliced = plan(network, {.memory_limit = limit});
     EXPECT_LE(sliced.peak_bytes, limit);
     EXPECT_TRUE(arena_is_sound(sliced));
-    EXPECT_LE(sliced.flops,
-              plan(network, {.optimize = Optimize::greedy, .memory_limit = limit}).flops);
+    EXPECT_LE(modelled_time(sliced),
+              modelled_time(plan(network, {.optimize = Optimize::greedy, .memory_limit = limit})));
     EXPECT_EQ(
         to_string(rebuild_plan(sliced.network, sliced.path, sliced.sliced, DType::f64, limit)),
         to_string(sliced));
+  }
+}
+
+TEST(Memory, TheSearchFindsCutsThatCostLittleWithAnyNumberOfThreads) {
+  test::Random random(10);
+  NetworkCase network = regular_network(random, 130, 3, 3);
+  // A scalar and a repeated operand give the labels other numbers inside the search.
+  network.add_operand({});
+  network.extents.push_back(2);
+  for (int i = 0; i < 2; ++i) network.add_operand({std::ssize(network.extents) - 1});
+  std::ranges::reverse(network.labels.inputs);
+  std::ranges::reverse(network.shapes);
+
+  const NetworkPlan whole = plan(network);
+  const PathOptions options{.memory_limit = whole.peak_bytes / 64};
+  const NetworkPlan sliced = plan(network, options);
+  EXPECT_LE(sliced.peak_bytes, *options.memory_limit);
+  EXPECT_LT(modelled_time(sliced), 3 * modelled_time(whole));
+  const NetworkPlan shared = plan(network, options, 3);
+  EXPECT_EQ(shared.path, sliced.path);
+  EXPECT_EQ(shared.sliced, sliced.sliced);
+}
+
+TEST(Memory, TheAnnealerKeepsTrueAccountsThroughRotationsAndCuts) {
+  test::Random random(11);
+  // The larger has more labels than one word of words holds.
+  for (const int tensors : {30, 4200}) {
+    NetworkCase network = regular_network(random, tensors, tensors > 100 ? 2 : 4, 7);
+    network.labels.output = {0};
+    for (int i = 0; i < 3; ++i) network.add_operand({1, 2 + i});
+    const Graph graph = graph_of(make_network(make_equation(network.labels), network.shapes));
+    Monitor monitor;
+    Annealer annealer(graph, quick_tree(graph, monitor), graph.rates.traffic_weight);
+    const Temperature temperature(0.5);
+    Random moves(1);
+    std::vector<LabelCut> cuts;
+    for (LabelId label = 0; label < 10; ++label) {
+      annealer.sweep(temperature, moves);
+      annealer.set_extent(label, graph.extents[label] / 2);
+      cuts.push_back({label, 2});
+    }
+    const Graph slice = cut_graph(graph, cuts);
+    const double time = slice.time(cost_of(slice, annealer.tree()));
+    EXPECT_NEAR(annealer.bill().time, time, 1e-9 * time) << tensors;
   }
 }
 
