@@ -18,14 +18,14 @@ namespace {
 
 // What the search itself takes on one core. These turn counts into time, and need only be roughly
 // right.
-constexpr double seconds_per_move = 35e-9;
-constexpr double seconds_per_move_and_label = 8e-12;
+constexpr double seconds_per_move = 30e-9;
+constexpr double seconds_per_move_and_label = 15e-12;
 constexpr double seconds_to_start_per_tensor = 2e-6;
 constexpr double sweeps_to_seek_a_cut = 2;
 
-/// Each tournament has twice the entrants of the last, and a first heat that is twice as long, up
-/// to these sizes. More entrants see more basins, and more sweeps rank them more truly.
-constexpr int most_entrants = 256;
+/// Each tournament has twice the seats of the last, and a first heat that is twice as long, up
+/// to these sizes. More seats see more basins, and more sweeps rank them more truly.
+constexpr int most_seats = 256;
 constexpr double fewest_sweeps = 16;
 constexpr double most_sweeps = 2048;
 /// Each heat has this many times fewer seats than the last, and is as many times longer.
@@ -34,8 +34,8 @@ constexpr int selectivity = 4;
 constexpr int seats_per_champion = 4;
 
 /// The range of `Cooling::first_temperature`.
-constexpr double hottest = 1.2;
-constexpr double mildest = 0.3;
+constexpr double hottest = 1;
+constexpr double mildest = 0.2;
 /// This share of the trials weighs traffic up to so many times less than the device does. They find
 /// other basins, and trees with fewer multiply-adds, but seldom the fastest.
 constexpr double lean_share = 0.25;
@@ -83,16 +83,16 @@ class Refiner {
   }
 
   std::vector<CandidateTree> run() && {
-    int entrants = finalists_;
+    int seats = finalists_;
     for (double sweeps = fewest_sweeps; !deadline_.has_passed();) {
       // The last tournaments are cut to what is left.
-      while (entrants > finalists_ && affordable_sweeps(entrants) < sweeps / 2) {
-        entrants = std::max(entrants / 2, finalists_);
+      while (seats > finalists_ && affordable_sweeps(seats) < sweeps / 2) {
+        seats = std::max(seats / 2, finalists_);
       }
-      const double length = std::min(sweeps, affordable_sweeps(entrants));
+      const double length = std::min(sweeps, affordable_sweeps(seats));
       if (length < (can_anneal_ ? fewest_sweeps : 0)) break;
-      if (!run_tournament(entrants, can_anneal_ ? static_cast<std::int64_t>(length) : 0)) break;
-      if (entrants < (can_anneal_ ? most_entrants : trials_per_batch)) entrants *= 2;
+      if (!run_tournament(seats, can_anneal_ ? static_cast<std::int64_t>(length) : 0)) break;
+      if (seats < (can_anneal_ ? most_seats : trials_per_batch)) seats *= 2;
       sweeps = std::min(2 * sweeps, most_sweeps);
     }
     return std::move(front_);
@@ -122,12 +122,12 @@ class Refiner {
   }
 
   /// For the first heat of a tournament that takes all the time that is left.
-  double affordable_sweeps(int entrants) const {
+  double affordable_sweeps(int seats) const {
     double trials = 0;
     double sweeps = 0;
-    for (double length = 1; entrants > 0; entrants = next_seats(entrants), length *= selectivity) {
-      trials += entrants;
-      sweeps += entrants * length;
+    for (double length = 1; seats > 0; seats = next_seats(seats), length *= selectivity) {
+      trials += seats;
+      sweeps += seats * length;
     }
     return (remaining_seconds() - trials * start_seconds_) / (sweeps * sweep_seconds_);
   }
@@ -144,19 +144,23 @@ class Refiner {
       run_heat(std::span(entrants).first(seats), sweeps);
       entrants.erase(entrants.begin(), entrants.begin() + champions);
       std::ranges::stable_sort(entrants, {}, [&](auto& one) { return time_of(one.candidate); });
+      if (do_agree(entrants, before)) return false;
     }
-
-    const double near = time_of(best()) * (1 + (effort_.by_clock ? agreement_by_clock : agreement));
-    if (before > near) {
-      spent_at_gain_ = spent_;
-      return true;
-    }
-    const std::size_t agreeing =
-        std::ranges::count_if(entrants, [&](auto& one) { return time_of(one.candidate) <= near; });
-    if (agreeing >= std::max(fewest_agreeing, entrants.size() / entrants_per_agreeing))
-      return false;
+    if (before > near_best()) spent_at_gain_ = spent_;
     return effort_.by_clock || best().cuts.empty() ||
            spent_ - spent_at_gain_ < patience * graph_.nominal_seconds(best().cost);
+  }
+
+  /// A time up to this is as good as the best.
+  double near_best() const {
+    return time_of(best()) * (1 + (effort_.by_clock ? agreement_by_clock : agreement));
+  }
+
+  /// Whether enough entrants have come to the time that was the best before, and none beyond it.
+  bool do_agree(std::span<const Entrant> entrants, double before) const {
+    const std::size_t enough = std::max(fewest_agreeing, entrants.size() / entrants_per_agreeing);
+    return before <= near_best() && entrants.size() >= enough &&
+           time_of(entrants[enough - 1].candidate) <= near_best();
   }
 
   void run_heat(std::span<Entrant> entrants, std::int64_t sweeps) {
@@ -257,7 +261,7 @@ class Refiner {
   const SearchThreads& threads_;
   Monitor& monitor_;
   const Deadline deadline_ = effort_.by_clock ? Deadline(effort_.seconds) : Deadline();
-  const int finalists_;  // at least; a search in steps must not depend on the threads
+  const int finalists_;  // the fewest seats; in steps, the threads must not matter
   const bool can_anneal_;
   const double start_seconds_;  // nominal, for one trial
   const double sweep_seconds_;

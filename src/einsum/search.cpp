@@ -30,11 +30,11 @@ constexpr double share_of_execution = 0.1;
 constexpr double most_seconds = 3;
 /// The exact method tries about 3^n / 2 splits.
 constexpr double seconds_per_split = 2e-9;
-/// The cost model cannot tell trees apart whose times are this close, so the fewer flops decide. A
-/// caller who sets time aside has a network whose large steps hide much of their traffic behind
-/// their arithmetic, and there the model is less sure.
-constexpr double model_resolution = 0.02;
-constexpr double model_resolution_by_clock = 0.1;
+/// The modelled time that may be given up for fewer multiply-adds. Those are certain, whereas large
+/// steps hide some of the traffic that the model charges for. A search by the clock is for networks
+/// with such steps, and gets more room.
+constexpr double time_tolerance = 0.02;
+constexpr double time_tolerance_by_clock = 0.15;
 
 /// Multiplies together the tensors that have the same labels, scalars among them: no other step
 /// that involves one of them could cost less. Returns the tensors that remain.
@@ -92,19 +92,21 @@ std::vector<CandidateTree> find_candidates(const Graph& graph, const PathOptions
   return candidates;
 }
 
-/// The final choice. `automatic` takes the fewest multiply-adds among the candidates that are about
-/// as fast as any, and no slower than the first. `optimal` takes the fewest of all.
+/// The final choice, among candidates of which the first is greedy's.
 SlicedTree choose(const Graph& graph, std::vector<CandidateTree> candidates,
                   const PathOptions& options) {
-  const auto time_of = [&](const CandidateTree& candidate) { return graph.time(candidate.cost); };
-  if (options.optimize == Optimize::automatic) {
-    const double resolution = options.search_seconds ? model_resolution_by_clock : model_resolution;
-    const double fastest = time_of(*std::ranges::min_element(candidates, {}, time_of));
-    const double allowed = std::min(fastest * (1 + resolution), time_of(candidates.front()));
-    std::erase_if(candidates, [&](const CandidateTree& other) { return time_of(other) > allowed; });
+  const auto time_of = [&](const CandidateTree& tree) { return graph.time(tree.cost); };
+  const auto arithmetic_of = [](const CandidateTree& tree) { return tree.cost.multiply_adds; };
+  if (options.optimize == Optimize::optimal) {
+    return std::move(*std::ranges::min_element(candidates, {}, arithmetic_of));
   }
-  return std::move(*std::ranges::min_element(candidates, {}, [&](const CandidateTree& candidate) {
-    return std::pair(candidate.cost.multiply_adds, time_of(candidate));
+  const double tolerance = options.search_seconds ? time_tolerance_by_clock : time_tolerance;
+  const double fastest = time_of(*std::ranges::min_element(candidates, {}, time_of));
+  const double allowed = std::min(fastest * (1 + tolerance), time_of(candidates.front()));
+  std::erase_if(candidates, [&](const CandidateTree& tree) { return time_of(tree) > allowed; });
+  // A slower tree has to save a larger share of the multiply-adds than it adds to the time.
+  return std::move(*std::ranges::min_element(candidates, {}, [&](const CandidateTree& tree) {
+    return time_of(tree) / fastest * arithmetic_of(tree);
   }));
 }
 
