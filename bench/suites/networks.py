@@ -7,7 +7,6 @@ import math
 import multiprocessing
 import re
 import statistics
-import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -25,7 +24,13 @@ from bench.timing import best_of, once
 
 _MIB = 1 << 20
 _SEARCH_SECONDS = 5
-_SYCAMORE_GOALS = {1: 18.7, 60: 18.3}
+#: For each length of search, the goal in log10 multiply-adds.
+_SYCAMORE_GOALS = {1: 18.7, 60: 18.04}
+_SLICED_SECONDS = 60
+_SLICED_GOAL = 18.7
+_SLICED_LOG2_ELEMENTS = 30
+#: The limit over the largest intermediate: room for two of them, and for the smaller ones beside.
+_LIMIT_OVER_LARGEST = 2.25
 #: For each number of operands, how many random networks the greedy searches are compared on.
 _GREEDY_SAMPLES = {10: 20, 1000: 3}
 
@@ -65,11 +70,13 @@ class Network(Labelled):
     def plan(self, settings: Settings, **options: Any) -> Any:
         return library(OURS, settings.threads).plan(self.equation, *self.shapes, **options)
 
-    def log10_multiply_adds(self, path: Any, settings: Settings) -> float:
-        """By cotengra's count, whoever found the path."""
+    def tree(self, path: Any, settings: Settings) -> Any:
+        """Costs are by cotengra's count, whoever found the path."""
         trees = library("cotengra", settings.threads).ContractionTree
-        tree = trees.from_path(self.terms, self.output, self.extents, path=path)
-        return math.log10(tree.total_flops())
+        return trees.from_path(self.terms, self.output, self.extents, path=path)
+
+    def log10_multiply_adds(self, path: Any, settings: Settings) -> float:
+        return math.log10(self.tree(path, settings).total_flops())
 
 
 def _files(settings: Settings, subfolder: str = "") -> list[Path]:
@@ -103,43 +110,76 @@ def _races(settings: Settings) -> list[Job]:
     return [Job(file.stem, partial(_race, file, settings)) for file in _files(settings)]
 
 
-def _cotengra_path(network: Network, seconds: float, settings: Settings) -> Any:
-    with (
-        warnings.catch_warnings(),
-        ProcessPoolExecutor(settings.threads, multiprocessing.get_context("spawn")) as pool,
-    ):
-        warnings.simplefilter("ignore")  # It recommends each optional package that it lacks.
+def _import_cotengra(settings: Settings, _: int) -> None:
+    # cotengra takes up the other two if they are installed, and would race on without them.
+    for name in ("cotengra", "cotengrust", "kahypar"):
+        library(name, settings.threads)
+
+
+def _cotengra_search(network: Network, seconds: float, settings: Settings) -> tuple[float, Any]:
+    with ProcessPoolExecutor(settings.threads, multiprocessing.get_context("spawn")) as pool:
         # Starting the processes is not part of its time.
         list(pool.map(partial(_import_cotengra, settings), range(settings.threads)))
         optimizer = library("cotengra", settings.threads).HyperOptimizer(
-            minimize="flops", max_time=seconds, max_repeats=10**9, reconf_opts={}, parallel=pool
+            methods=["greedy", "kahypar"],
+            minimize="flops",
+            max_time=seconds,
+            max_repeats=10**9,
+            reconf_opts={},
+            parallel=pool,
+            on_trial_error="raise",
         )
-        return optimizer.search(network.terms, network.output, network.extents).get_path()
-
-
-def _import_cotengra(settings: Settings, _: int) -> None:
-    library("cotengra", settings.threads)
+        return once(
+            lambda: optimizer.search(network.terms, network.output, network.extents).get_path()
+        )
 
 
 def _search(file: Path, seconds: float, goal: float | None, settings: Settings) -> list[Figure]:
+    """With no goal, the goal is to match cotengra."""
     network = Network.read(file)
-    finders = {}
+    found = {}
     if settings.ours:
-        finders[OURS] = lambda: network.plan(settings, search_seconds=seconds).path
+        found[OURS] = once(lambda: network.plan(settings, search_seconds=seconds).path)
     if settings.peers and goal is None:
-        finders["cotengra"] = lambda: _cotengra_path(network, seconds, settings)
-    figures = []
-    for name, find in finders.items():
-        taken, path = once(find)
-        figures.append(
-            Figure(
-                f"{file.stem[:24]}, {name}, {taken:.1f} s",
-                network.log10_multiply_adds(path, settings),
-                "log10 multiply-adds",
-                "" if name != OURS else f"at most {goal}" if goal else "no more than cotengra",
-            )
+        found["cotengra"] = _cotengra_search(network, seconds, settings)
+    return [
+        Figure(
+            f"{file.stem[:24]}, {name}, {taken:.1f} s",
+            network.log10_multiply_adds(path, settings),
+            "log10 multiply-adds",
+            "" if name != OURS else f"at most {goal}" if goal else "no more than cotengra",
         )
-    return figures
+        for name, (taken, path) in found.items()
+    ]
+
+
+def _sliced_search(file: Path, settings: Settings) -> list[Figure]:
+    network = Network.read(file)
+    dtype = np.dtype("complex64")
+    limit = int(_LIMIT_OVER_LARGEST * 2**_SLICED_LOG2_ELEMENTS * dtype.itemsize)
+    taken, plan = once(
+        lambda: network.plan(
+            settings, dtype=dtype, memory_limit=limit, search_seconds=_SLICED_SECONDS
+        )
+    )
+    tree = network.tree(plan.path, settings)
+    # A plan numbers labels by first appearance. Every extent is 2, so a cut takes a whole label.
+    labels = list(dict.fromkeys("".join(network.terms)))
+    for label, _ in plan.__getstate__()["cuts"]:
+        tree.remove_ind_(labels[label])
+    assert tree.nslices == plan.num_slices
+    name = f"{file.stem[:24]}, sliced, {taken:.1f} s"
+    return [
+        Figure(
+            name, math.log10(tree.total_flops()), "log10 multiply-adds", f"at most {_SLICED_GOAL}"
+        ),
+        Figure(
+            f"{name}, largest intermediate",
+            math.log2(tree.max_size()),
+            "log2 elements",
+            f"at most {_SLICED_LOG2_ELEMENTS}",
+        ),
+    ]
 
 
 def _greedy(operands: int, samples: int, settings: Settings) -> list[Figure]:
@@ -169,11 +209,14 @@ def _searches(settings: Settings) -> list[Job]:
         if settings.ours and settings.peers
     ]
     for file in _files(settings, "search"):
-        goals = _SYCAMORE_GOALS if file.stem.startswith("sycamore") else {_SEARCH_SECONDS: None}
+        is_sycamore = file.stem.startswith("sycamore")
+        goals = {_SEARCH_SECONDS: None, **(_SYCAMORE_GOALS if is_sycamore else {})}
         jobs += [
             Job(f"{file.stem}_{seconds}s", partial(_search, file, seconds, goal, settings))
             for seconds, goal in goals.items()
         ]
+        if is_sycamore and settings.ours:
+            jobs.append(Job(f"{file.stem}_sliced", partial(_sliced_search, file, settings)))
     return jobs
 
 
