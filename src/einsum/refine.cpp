@@ -62,6 +62,7 @@ constexpr double patience = 0.003;
 struct Entrant {
   CandidateTree candidate{.cost = {HUGE_VAL}};  // has no tree before its first heat, or if given up
   bool is_champion = false;
+  std::uint64_t seed = 0;      // of its latest trial; it also breaks ties
   std::optional<Trial> trial;  // during a heat
 };
 
@@ -143,7 +144,9 @@ class Refiner {
       entrants.insert(entrants.begin(), champions, {.is_champion = true});
       run_heat(std::span(entrants).first(seats), sweeps);
       entrants.erase(entrants.begin(), entrants.begin() + champions);
-      std::ranges::stable_sort(entrants, {}, [&](auto& one) { return time_of(one.candidate); });
+      std::ranges::sort(entrants, {}, [&](const Entrant& one) {
+        return std::pair(time_of(one.candidate), one.seed);
+      });
       if (do_agree(entrants, before)) return false;
     }
     if (before > near_best()) spent_at_gain_ = spent_;
@@ -173,9 +176,9 @@ class Refiner {
   }
 
   void run_batch(std::span<Entrant> batch, std::int64_t sweeps) {
-    const std::uint64_t seed = random_.bits();
+    for (Entrant& entrant : batch) entrant.seed = random_.bits();
     const int count = static_cast<int>(batch.size());
-    in_parallel(count, start_seconds_ / 2, [&](int i) { start(batch[i], sweeps, seed + i); });
+    in_parallel(count, start_seconds_ / 2, [&](int i) { start(batch[i], sweeps); });
     const auto stride = static_cast<std::int64_t>(seconds_per_pause / count / sweep_seconds_) + 1;
     for (std::int64_t left = sweeps; left > 0 && !deadline_.has_passed(); left -= stride) {
       in_parallel(count, static_cast<double>(std::min(stride, left)) * sweep_seconds_, [&](int i) {
@@ -214,8 +217,8 @@ class Refiner {
     return greedy_tree(graph_, rule, give_up, unwatched).value_or(Tree());
   }
 
-  void start(Entrant& entrant, std::int64_t sweeps, std::uint64_t seed) const {
-    Random random(seed);
+  void start(Entrant& entrant, std::int64_t sweeps) const {
+    Random random(entrant.seed);
     Cooling cooling{.first_temperature = mildest * std::pow(hottest / mildest, random.uniform()),
                     .sweeps = sweeps,
                     .traffic_weight = graph_.rates.traffic_weight,
