@@ -14,4 +14,5 @@ target_sources(einloom_internal PRIVATE
   refine.cpp
   schedule.cpp
   search.cpp
-  slicing.cpp)
+  slicing.cpp
+  trial.cpp)
