@@ -17,8 +17,12 @@ class _Watcher:
         self._action = action
         self._is_asking = False
 
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name != self._name or self._is_asking:
+    # Finders that wrap others, as Cirq's does, pass these by name.
+    def find_spec(
+        self, fullname: str, path: object = None, target: object = None
+    ) -> ModuleSpec | None:
+        name = self._name
+        if fullname != name or self._is_asking:
             return None
         self._is_asking = True
         try:

@@ -300,6 +300,14 @@ def test_compile_of_transforms():
     assert_close(torch.compile(gradient, fullgraph=True, backend="aot_eager")(a), gradient(a))
 
 
+def test_our_wait_for_its_import_suits_a_finder_that_passes_arguments_by_name():
+    run_python("""
+        import sys, einloom
+        assert sys.meta_path[0].find_spec("json", path=None, target=None) is None
+        assert sys.meta_path[0].find_spec(fullname="torch", path=None).name == "torch"
+    """)
+
+
 def test_the_first_call_may_be_compiled_and_results_may_outlive_the_program():
     run_python("""
         import einloom, torch
