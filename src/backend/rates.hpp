@@ -11,6 +11,9 @@ struct Rates {
   /// The multiply-adds that take as long as reading or writing one element beyond the caches. A
   /// higher figure buys smaller intermediates with more arithmetic.
   double traffic_weight;
+  /// The most elements that a fused run of steps may have in an intermediate, for each index of
+  /// the labels that it carries. Zero if the device fuses nothing.
+  double fused_elements = 0;
 };
 
 }  // namespace einloom::detail

@@ -15,7 +15,7 @@ constinit const Backend backend{
     .plan = plan,
     .transposes = {.recommended_bytes = [](Device) { return std::size_t{32} << 20; },
                    .least_seconds = HUGE_VAL},
-    .rates = {.multiply_adds_per_second = 2e10, .traffic_weight = 8},
+    .rates = {.multiply_adds_per_second = 2e10, .traffic_weight = 8, .fused_elements = 1024},
     .uses_symmetry = true,
     .plan_chain = plan_chain};
 

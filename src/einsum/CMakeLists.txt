@@ -2,6 +2,7 @@ target_sources(einloom_internal PRIVATE
   anneal.cpp
   cuts.cpp
   equation.cpp
+  fused_cost.cpp
   graph.cpp
   greedy.cpp
   layouts.cpp
@@ -12,6 +13,7 @@ target_sources(einloom_internal PRIVATE
   path.cpp
   print.cpp
   refine.cpp
+  regroup.cpp
   schedule.cpp
   search.cpp
   slicing.cpp

@@ -84,6 +84,8 @@ void search_within_limit(NetworkPlan& plan, const Graph& graph, const PathOption
   const auto price = [&](const NetworkPlan& made) {
     return options.optimize == Optimize::optimal ? made.flops : graph.time(cost_of(graph, made));
   };
+  // Without slices, the search has already raced the greedy tree, and knows more of fusion.
+  if (is_searched && plan.sliced.empty() && (!greedy || greedy->sliced.empty())) return;
   if (greedy && (!is_searched || price(*greedy) < price(plan))) plan = std::move(*greedy);
 }
 

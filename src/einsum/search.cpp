@@ -10,9 +10,11 @@
 #include <vector>
 
 #include "einsum/anneal.hpp"
+#include "einsum/fused_cost.hpp"
 #include "einsum/greedy.hpp"
 #include "einsum/optimal.hpp"
 #include "einsum/refine.hpp"
+#include "einsum/regroup.hpp"
 
 namespace einloom::detail {
 namespace {
@@ -30,6 +32,11 @@ constexpr double share_of_execution = 0.1;
 constexpr double most_seconds = 3;
 /// The exact method tries about 3^n / 2 splits.
 constexpr double seconds_per_split = 2e-9;
+/// A tree is worth adapting to fusion if that leaves less than this share of a time that matters.
+constexpr double fusing_share = 0.9, least_fusing_seconds = 100e-6;
+/// If such a tree has no large intermediate to be rid of, a search gets this share of its usual
+/// time.
+constexpr double hope_without_growth = 0.25;
 /// The modelled time that may be given up for fewer multiply-adds. Those are certain, whereas large
 /// steps hide some of the traffic that the model charges for. A search by the clock is for networks
 /// with such steps, and gets more room.
@@ -73,22 +80,72 @@ bool can_afford_exact(const Graph& graph, const Cost& known, const Effort& effor
          std::pow(3, graph.size()) / 2 * seconds_per_split <= seconds;
 }
 
+/// With its gates in a good order, and with the traffic that is left when runs of steps are fused.
+CandidateTree as_fused(const Graph& graph, CandidateTree candidate) {
+  if (graph.rates.fused_elements == 0 || candidate.cost.multiply_adds >= Graph::huge)
+    return candidate;
+  const std::optional<Graph> cut =
+      candidate.cuts.empty() ? std::nullopt : std::optional(cut_graph(graph, candidate.cuts));
+  const Graph& slice = cut ? *cut : graph;
+  Cost cost = fused_cost_of(slice, candidate.tree);
+  if (std::optional<Tree> regrouped = regroup_gates(slice, candidate.tree)) {
+    if (const Cost other = fused_cost_of(slice, *regrouped); other.traffic < cost.traffic) {
+      candidate.tree = std::move(*regrouped);
+      cost = other;
+    }
+  }
+  candidate.cost.traffic = cost.traffic * (candidate.cost.multiply_adds / cost.multiply_adds);
+  return candidate;
+}
+
+/// Whether no step makes more than the largest operand has, as when gates act on a given state.
+bool never_grows(const Graph& graph, const Tree& tree) {
+  Frontier frontier(graph);
+  double largest = 0;
+  for (int i = 0; i < graph.size(); ++i) largest = std::max(largest, frontier.volume(i));
+  return std::ranges::all_of(tree, [&](const Merge& merge) {
+    return frontier.volume(frontier.merge(merge.left, merge.right)) <= largest;
+  });
+}
+
 /// The greedy tree, and then whatever the effort finds.
+///
+/// The methods price each step by itself, as if none were fused. That is too many passes over
+/// memory for a tree that does fuse, so its rival is one that pays only for the cache.
 std::vector<CandidateTree> find_candidates(const Graph& graph, const PathOptions& options,
                                            double capacity, const SearchThreads& threads,
                                            Monitor& monitor) {
-  std::vector<CandidateTree> candidates{
-      make_candidate(graph, quick_tree(graph, monitor), capacity)};
-  const Cost greedy = candidates.front().cost;
-  if (greedy.multiply_adds >= Graph::huge) return candidates;  // nothing could be compared with it
-  if (can_afford_exact(graph, greedy, effort_for(options, monitor.deadline))) {
-    candidates.push_back(
-        make_candidate(graph, optimal_tree(graph, graph.rates.traffic_weight), capacity));
-    if (candidates.back().cuts.empty()) return candidates;  // it is exact only if it is uncut
+  CandidateTree start = make_candidate(graph, quick_tree(graph, monitor), capacity);
+  std::vector<CandidateTree> candidates{as_fused(graph, start)};
+  if (start.cost.multiply_adds >= Graph::huge) return candidates;  // nothing could be compared
+  const auto add = [&](const CandidateTree& tree) { candidates.push_back(as_fused(graph, tree)); };
+
+  // What fusion saves is neither there to be saved by a search, nor to pay for one.
+  const double unfused_share = graph.time(candidates[0].cost) / graph.time(start.cost);
+  const bool fuses =
+      unfused_share < fusing_share && graph.nominal_seconds(start.cost) > least_fusing_seconds;
+  const double hope = fuses && never_grows(graph, start.tree) ? hope_without_growth : 1;
+  const auto effort = [&] {
+    Effort all = effort_for(options, monitor.deadline);
+    all.share_of_execution *= unfused_share * hope;
+    return all;
+  };
+  const bool is_exact = can_afford_exact(graph, start.cost, effort());
+  if (fuses) {
+    if (is_exact) {
+      add(make_candidate(graph, optimal_tree(graph, cached_weight), capacity));
+    } else if (Annealer::can_handle(graph)) {
+      Annealer annealer(graph, start.tree, cached_weight);
+      annealer.descend(descent_sweeps);
+      add(make_candidate(graph, annealer.tree(), capacity));
+    }
   }
-  std::ranges::move(refine_tree(graph, candidates.back(), capacity,
-                                effort_for(options, monitor.deadline), threads, monitor),
-                    std::back_inserter(candidates));
+  if (is_exact) {
+    add(start = make_candidate(graph, optimal_tree(graph, graph.rates.traffic_weight), capacity));
+    if (start.cuts.empty()) return candidates;  // it is exact only if it is uncut
+  }
+  std::ranges::for_each(refine_tree(graph, std::move(start), capacity, effort(), threads, monitor),
+                        add);
   return candidates;
 }
 
@@ -125,6 +182,7 @@ SlicedTree search_core(const Graph& core, const PathOptions& options, double cap
   }
   Graph arithmetic = core;
   arithmetic.rates.traffic_weight = tie_break_weight;
+  arithmetic.rates.fused_elements = 0;
   return search(arithmetic);
 }
 

@@ -32,7 +32,8 @@ inline bool searches_widely(const PathOptions& options) {
 
 /// Follows `options.optimize` and `options.search_seconds`. A wide search also proposes cuts that
 /// keep the live intermediates within about `capacity` elements. If that is `Graph::huge`,
-/// `automatic` takes no more `Graph::time` than `greedy`, and `optimal` no more multiply-adds.
+/// `automatic` takes no more time than `greedy` by `fused_cost_of`, and `optimal` no more
+/// multiply-adds.
 SlicedTree search_tree(const Graph& graph, const PathOptions& options, double capacity,
                        const SearchThreads& threads, Monitor& monitor);
 

@@ -181,10 +181,12 @@ class EinsumExecutable::Binder {
   Product product_of(int index) const {
     const NetworkStep& step = plan_.steps[index];
     return {placed(step.left), placed(step.right), placed(network_.operands() + index),
-            index == last_step() ? self_.compute_ : step_types_[index].compute, index == last_step()};
+            index == last_step() ? self_.compute_ : step_types_[index].compute,
+            index == last_step()};
   }
 
-  Problem problem_of(const Product& product, std::size_t shape, const TwinOperands& pair = {}) const {
+  Problem problem_of(const Product& product, std::size_t shape,
+                     const TwinOperands& pair = {}) const {
     Problem problem = make_problem(product.a.factor, product.b.factor, product.d.factor,
                                    product.compute, product.merges, shapes_[shape], pair.twins);
     problem.precision = precision_of_steps();
@@ -197,9 +199,10 @@ class EinsumExecutable::Binder {
     Variants plans;
     plans.reserve(shapes_.size());
     for (std::size_t shape = 0; shape < shapes_.size(); ++shape) {
-      plans.push_back(plan_step(problem_of(product, shape, pair),
-                                {product.a.conversion, product.b.conversion, {}, product.d.conversion},
-                                plan_.dtype, settings_, stop_));
+      plans.push_back(
+          plan_step(problem_of(product, shape, pair),
+                    {product.a.conversion, product.b.conversion, {}, product.d.conversion},
+                    plan_.dtype, settings_, stop_));
     }
     allow_for(plans);
     return plans;
@@ -207,7 +210,8 @@ class EinsumExecutable::Binder {
 
   void allow_for(const Variants& plans) {
     for (const StepPlan& each : plans)
-      engine_bytes_ = std::max(engine_bytes_, each.ask([](auto& it) { return it.workspace_bytes(); }));
+      engine_bytes_ =
+          std::max(engine_bytes_, each.ask([](auto& it) { return it.workspace_bytes(); }));
   }
 
   static Place in_arena(std::size_t offset) {
@@ -276,7 +280,18 @@ class EinsumExecutable::Binder {
     const bool is_free =
         settings_.algorithm == Algorithm::automatic || settings_.algorithm == Algorithm::patient;
     return backend_.plan_chain != nullptr && is_free && settings_.workspace != Workspace::min &&
-           may_gain_by_fusion(plan_);
+           may_gain_by_fusion(plan_) && !is_runaway();
+  }
+
+  /// Intermediates that outgrow the device and dwarf the operands come of a careless path. Fused,
+  /// it would run for days, so it is better refused for its memory.
+  bool is_runaway() const {
+    constexpr double dwarfing_ratio = 1024;
+    double bytes = 0;
+    for (int i = 0; i <= self_.output_index(); ++i)
+      bytes += 1.0 * self_.operand(i).layout.size() * size_of(self_.compute_);
+    return self_.peak_bytes_ > capacity_of(settings_.device) &&
+           static_cast<double>(self_.peak_bytes_) > dwarfing_ratio * bytes;
   }
 
   // A fused step could not convert its operands, or make a symmetry exact.
@@ -287,8 +302,8 @@ class EinsumExecutable::Binder {
       if (operand->conversion.is_needed()) return 0;
     }
     Problem problem = problem_of(product, 0);
-    if (index == last_step() && (network_.operands() > 2 ? !twins_.empty()
-                                                         : with_one_factor_twice(problem).has_value()))
+    if (index == last_step() &&
+        (network_.operands() > 2 ? !twins_.empty() : with_one_factor_twice(problem).has_value()))
       return 0;
     return cached_plan(std::move(problem), settings_, stop_)->estimated_seconds();
   }
@@ -391,7 +406,7 @@ class EinsumExecutable::Binder {
   std::vector<StepTypes> step_types_;
   std::vector<TwinOperands> twins_;
   Fusion fusion_;
-  std::vector<std::size_t> offsets_;  // by step, in the arena that fusion leaves
+  std::vector<std::size_t> offsets_;               // by step, in the arena that fusion leaves
   std::vector<std::vector<std::int64_t>> shapes_;  // the labels' extents in each shape of slice
   int partial_sums_ = 0;
   std::size_t arena_bytes_ = 0, engine_bytes_ = 0;
@@ -469,43 +484,6 @@ void EinsumExecutable::refuse_memory(std::size_t output_bytes) const {
                     output_bytes > capacity
                         ? ": the output alone is too large, and memory_limit cannot shrink that"
                         : ": set memory_limit to run it in slices");
-}
-
-std::vector<std::string> EinsumExecutable::engines() const {
-  std::vector<std::string> lines(steps_.empty() ? 0 : plan_->steps.size());
-  for (const BoundStep& step : steps_) {
-    if (step.last < 0) continue;
-    for (const int member : step.fused) lines[member] = concat("fused into #", step.last);
-    lines[step.last] = step.plans[0].ask([](auto& plan) { return plan.describe(); });
-  }
-  return lines;
-}
-
-std::vector<std::vector<int>> EinsumExecutable::fused_runs() const {
-  std::vector<std::vector<int>> runs;
-  for (const BoundStep& step : steps_) {
-    if (!step.fused.empty()) runs.push_back(step.fused);
-  }
-  return runs;
-}
-
-double EinsumExecutable::estimated_seconds() const {
-  return tracks_ ? tracks_->estimated_seconds() : estimated_seconds(plan_->num_slices);
-}
-
-double EinsumExecutable::estimated_seconds(std::int64_t slices) const {
-  double seconds = 0;
-  for (const BoundStep& step : steps_) {
-    if (step.last < 0) continue;
-    const std::int64_t runs = plan_->steps[step.last].per_slice ? slices : 1;
-    seconds += step.plans[0].ask([](auto& plan) { return plan.estimated_seconds(); }) *
-               static_cast<double>(runs);
-  }
-  return seconds;
-}
-
-std::string EinsumExecutable::describe() const {
-  return to_string(*plan_, engines(), peak_bytes_) + (tracks_ ? "\n  " + tracks_->describe() : "");
 }
 
 SearchThreads search_threads(int threads) {

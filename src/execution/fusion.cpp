@@ -5,6 +5,7 @@
 #include <iterator>
 #include <numeric>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "core/arena.hpp"
@@ -23,14 +24,20 @@ constexpr double longest_lone_sum = 16;
 /// would have an intermediate that no second-level cache holds.
 constexpr double least_batch = 4, most_inner_bytes = 512 << 10;
 
-/// A run has to be priced at this share of its steps' time, since the model can err. The first is
-/// for a gate alone, which in return can work in place.
-constexpr double lone_gate_margin = 1.25, lone_margin = 0.7, margin = 0.9;
-/// A shorter run leaves more to be done by others, so it has to be this much better.
-constexpr double shorter_margin = 0.9;
+/// A run has to be priced within this share of its steps' time. The model can err, so it should be
+/// less. But a little time is worth giving for an arena that is smaller by `much_memory`, or for a
+/// gate that can work in place.
+constexpr double margin = 0.95, memory_margin = 1.1, gate_margin = 1.25;
+constexpr double much_memory = 32 << 20;
+/// Where a lone step's result outgrows the caches, the model hides more of the ordinary engines'
+/// traffic than they do, since they do not prefetch.
+constexpr double streaming_margin = 1.1;
+/// A shorter run leaves more in memory, so it has to be this much better.
+constexpr double shorter_margin = 0.95;
 
 /// What it takes to plan one step of a candidate, and the share of their time that may go to that.
-constexpr double seconds_to_plan_step = 10e-6, planning_share = 0.05, free_planning_seconds = 200e-6;
+constexpr double seconds_to_plan_step = 10e-6, planning_share = 0.05,
+                 free_planning_seconds = 200e-6;
 
 class Fuser {
  public:
@@ -97,6 +104,7 @@ class Fuser {
     std::vector<int> steps;  ///< in the order in which they join
     /// How many of them each candidate has. It has all that it can without carrying less.
     std::vector<std::size_t> lengths;
+    bool is_cut_short = false;  ///< whether there are steps like these beneath them
   };
 
   Growth grow(int root) {
@@ -122,10 +130,12 @@ class Fuser {
         std::ranges::set_intersection(carried, plan_.steps[step].labels, std::back_inserter(fewer));
         const double batch = volume_of(fewer);
         return batch >= least_batch &&
-               std::max(largest, plan_.steps[step].elements) * element <= batch * most_inner_bytes &&
+               std::max(largest, plan_.steps[step].elements) * element <=
+                   batch * most_inner_bytes &&
                may_join(step, root);
       };
-      while (!beneath.empty() && !fits(beneath.back())) beneath.pop_back();
+      for (; !beneath.empty() && !fits(beneath.back()); beneath.pop_back())
+        growth.is_cut_short |= plan_.steps[beneath.back()].elements >= largest;
       if (beneath.empty()) break;
       if (fewer != carried) growth.lengths.push_back(growth.steps.size());
       carried = std::move(fewer);
@@ -139,31 +149,36 @@ class Fuser {
 
   /// The share of its steps' time within which a run is worth having.
   double margin_of(std::span<const int> steps) const {
-    if (steps.size() > 1) return margin;
-    const NetworkStep& step = plan_.steps[steps[0]];
-    if (step.flops > 2 * longest_lone_sum * step.elements) return 0;
-    return is_in_output(steps[0]) && is_gate(plan_, step) ? lone_gate_margin : lone_margin;
+    const NetworkStep& root = plan_.steps[steps[0]];
+    const auto is_large = [&](int step) {
+      return plan_.bytes_of(plan_.steps[step]) >= much_memory;
+    };
+    if (steps.size() > 1)
+      return std::ranges::any_of(steps.subspan(1), is_large) ? memory_margin : margin;
+    if (root.flops > 2 * longest_lone_sum * root.elements) return 0;
+    if (is_in_output(steps[0]) && is_gate(plan_, root)) return gate_margin;
+    return is_large(steps[0]) ? streaming_margin : margin;
   }
 
+  // Candidates are compared by the time of all the steps that the longest has. Those that a shorter
+  // one leaves out run by themselves, unless there are more to join them in a run like this one.
   std::optional<Candidate> best_run(int root) {
     const Growth growth = grow(root);
-    double budget = free_planning_seconds + planning_share * seconds_of(growth.steps);
+    const double all = seconds_of(growth.steps);
+    double budget = free_planning_seconds + planning_share * all, least = all;
     std::optional<Candidate> best;
-    double best_share = HUGE_VAL;
-    for (auto length = growth.lengths.rbegin(); length != growth.lengths.rend() && budget > 0;
-         ++length) {
-      const std::span steps = std::span(growth.steps).first(*length);
+    for (const std::size_t length : std::views::reverse(growth.lengths)) {
+      const std::span steps = std::span(growth.steps).first(length);
       const double apart = seconds_of(steps);
-      const double share = std::min(margin_of(steps), best_share * shorter_margin);
-      if (apart < least_seconds || share == 0) break;
-      budget -= seconds_to_plan_step * static_cast<double>(steps.size());
+      const double scale = growth.is_cut_short ? all / apart : 1, rest = all - scale * apart;
+      const double to_beat =
+          best ? (least * shorter_margin - rest) / scale : margin_of(steps) * apart;
+      if (apart < least_seconds || to_beat <= 0 || budget <= 0) break;
+      budget -= seconds_to_plan_step * static_cast<double>(length);
       Candidate candidate = candidate_of(steps);
-      candidate.run.launches = plan_chain_(chain_of(candidate, 0), problem_.target, share * apart);
-      if (candidate.run.launches.empty()) {
-        if (best_share < 0.5 && best->run.launches[0]->info().steps.empty()) break;
-        continue;
-      }
-      best_share = candidate.run.launches[0]->estimated_seconds() / apart;
+      candidate.run.launches = plan_chain_(chain_of(candidate, 0), problem_.target, to_beat);
+      if (candidate.run.launches.empty()) continue;
+      least = scale * candidate.run.launches[0]->estimated_seconds() + rest;
       best = std::move(candidate);
     }
     return best;
@@ -171,7 +186,8 @@ class Fuser {
 
   bool plan_short_slices(Candidate& candidate) const {
     for (std::size_t shape = 1; shape < problem_.shapes.size(); ++shape) {
-      const ChainLaunches found = plan_chain_(chain_of(candidate, shape), problem_.target, HUGE_VAL);
+      const ChainLaunches found =
+          plan_chain_(chain_of(candidate, shape), problem_.target, HUGE_VAL);
       if (found.empty()) return false;
       candidate.run.launches.push_back(found[0]);
     }
@@ -188,13 +204,15 @@ class Fuser {
     std::ranges::sort(run.steps);
     for (const int step : run.steps) {
       for (const int tensor : {plan_.steps[step].left, plan_.steps[step].right}) {
-        if (!std::ranges::binary_search(run.steps, tensor - operands_)) run.inputs.push_back(tensor);
+        if (!std::ranges::binary_search(run.steps, tensor - operands_))
+          run.inputs.push_back(tensor);
       }
     }
     const int root = run.steps.back();
     const Chain::Tensor& result = fusion_.tensors[operands_ + root];
     for (int i = 0; i < std::ssize(run.inputs) && is_in_output(root); ++i) {
-      if (run.inputs[i] < operands_ || fusion_.tensors[run.inputs[i]].dtype != result.dtype) continue;
+      if (run.inputs[i] < operands_ || fusion_.tensors[run.inputs[i]].dtype != result.dtype)
+        continue;
       const NetworkStep& before = plan_.steps[run.inputs[i] - operands_];
       if (before.elements != plan_.steps[root].elements || !is_gate(plan_, before)) continue;
       if (!wires_) wires_.emplace(plan_.network);
@@ -276,7 +294,8 @@ std::size_t place_intermediates(const NetworkPlan& plan, const Fusion& fusion,
     const NetworkStep& step = plan.steps[i];
     const bool is_stored = time[i] == i && i + 1 < count && !fusion.is_in_output[i];
     blocks[i] = {is_stored ? plan.bytes_of(step) : 0, i, i};
-    for (const int made : {step.left - plan.network.operands(), step.right - plan.network.operands()}) {
+    for (const int made :
+         {step.left - plan.network.operands(), step.right - plan.network.operands()}) {
       if (made >= 0)
         blocks[made].last_step = step.per_slice && !plan.steps[made].per_slice ? count : time[i];
     }

@@ -137,9 +137,10 @@ void EinsumExecutable::check_supplied_workspace(const EinsumCall& call) const {
                         : std::nullopt;
   const bool copies = may_need_copies(call);
   const NetworkStep& last = plan_->steps.back();
+  const bool last_sums = last.flops > 2 * last.elements;
   for (int i = 0; i < output_index(); ++i) {
     if (meets_workspace(i, call.inputs[i])) fail("einsum: the workspace overlaps operand ", i);
-    const bool counts = writes_early() || (last.flops > 2 * last.elements && (i == last.left || i == last.right));
+    const bool counts = writes_early() || (last_sums && (i == last.left || i == last.right));
     if (role ? loop_.steps.back().place[*role].buffer == i
              : copies && counts && overlaps_output(i, call)) {
       fail("einsum: operand ", i, " overlaps the output, which takes a temporary from the pool: ",

@@ -107,14 +107,14 @@ class EinsumExecutable::Runner {
     const bool scales_first = call_.slices && !plan_.sliced.empty();
     if (scales_first) scale_output();
 
-    const LoopArguments arguments{.inputs = call_.inputs.first(self_.inputs_.size()),
-                                  .output = uses_stand_in ? arena + self_.stand_in_offset_ : call_.output,
-                                  .scalars = {.s = call_.alpha, .c = scales_first ? 1 : call_.beta},
-                                  .scratch = arena,
-                                  .workspace = self_.peak_bytes_ > self_.engine_offset_
-                                                   ? arena + self_.engine_offset_
-                                                   : nullptr,
-                                  .stream = native_stream_};
+    const LoopArguments arguments{
+        .inputs = call_.inputs.first(self_.inputs_.size()),
+        .output = uses_stand_in ? arena + self_.stand_in_offset_ : call_.output,
+        .scalars = {.s = call_.alpha, .c = scales_first ? 1 : call_.beta},
+        .scratch = arena,
+        .workspace =
+            self_.peak_bytes_ > self_.engine_offset_ ? arena + self_.engine_offset_ : nullptr,
+        .stream = native_stream_};
     LoopRun loop(self_.loop_, arguments, Body{*this});
     loop_ = &loop;
     for (const SliceRange& range : ranges) {

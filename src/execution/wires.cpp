@@ -62,7 +62,8 @@ std::optional<Axes> Wires::follow(const Axes& axes, const LabelIds& labels) cons
 
 bool is_gate(const NetworkPlan& plan, const NetworkStep& step) {
   if (step.right < 0) return false;
-  const auto [small, large] = std::minmax({elements_of(plan, step.left), elements_of(plan, step.right)});
+  const auto [small, large] =
+      std::minmax({elements_of(plan, step.left), elements_of(plan, step.right)});
   return small <= largest_gate && large == step.elements;
 }
 

@@ -38,6 +38,12 @@ std::vector<std::int64_t> Partition::extents(std::size_t shape,
 }
 
 CutSet Part::select(std::int64_t number) {
+  // Mostly the first cut just moves on to another full range, which takes no division.
+  if (std::exchange(number_, number) + 1 == number && !cuts_.empty() &&
+      cuts_[0].extent - (range_[0] + 1) * cuts_[0].width >= cuts_[0].width) {
+    ++range_[0];
+    return 1;
+  }
   CutSet moved = 0;
   shape_ = 0;
   std::size_t short_bit = 1;

@@ -92,6 +92,7 @@ class Part {
  private:
   std::span<const Cut> cuts_;
   std::array<std::int64_t, Partition::max_cuts> range_;
+  std::int64_t number_ = 0;
   std::size_t shape_ = 0;
 };
 

@@ -1,6 +1,6 @@
 einloom_add_test(einsum_test
   einsum_test.cpp
   equation_test.cpp
-  network_case.cpp
+  fusion_test.cpp
   planning_test.cpp
   tracks_test.cpp)

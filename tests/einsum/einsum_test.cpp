@@ -10,7 +10,7 @@
 
 #include <einloom/einloom.hpp>
 
-#include "einsum/network_case.hpp"
+#include "support/network_case.hpp"
 #include "support/throws.hpp"
 
 namespace einloom::test {

@@ -13,10 +13,12 @@
 
 #include "backend/backend.hpp"
 #include "einsum/anneal.hpp"
-#include "einsum/network_case.hpp"
+#include "einsum/fused_cost.hpp"
 #include "einsum/network_plan.hpp"
+#include "einsum/path.hpp"
 #include "einsum/slicing.hpp"
 #include "execution/executable.hpp"
+#include "support/network_case.hpp"
 #include "support/throws.hpp"
 
 namespace einloom::detail {
@@ -44,7 +46,10 @@ Graph graph_of(const Network& network) {
 
 double modelled_time(const NetworkPlan& plan) {
   const Graph graph = graph_of(plan.network);
-  return graph.time(cost_of(graph, plan));
+  Monitor monitor;
+  return graph.time(plan.sliced.empty()
+                        ? fused_cost_of(graph, follow_path(graph, plan.path, monitor))
+                        : cost_of(graph, plan));
 }
 
 LabelSets label_sets(const NetworkCase& network) {
@@ -144,6 +149,25 @@ TEST(Paths, AutomaticSpendsFlopsToSaveTimeAndOptimalDoesNot) {
   const auto chain = test::matrix_chain({10, 21, 10'000, 21});
   EXPECT_EQ(plan(chain, {.optimize = Optimize::optimal}).flops, 2 * 10 * 10'000 * (21 + 21));
   EXPECT_EQ(plan(chain).flops, 2 * 21 * 21 * (10'000 + 10));
+}
+
+TEST(Paths, GatesThatCommuteAreGroupedIntoFewPassesAtNoCostInFlops) {
+  constexpr int qubits = 24;
+  std::vector<std::vector<int>> layers;
+  for (int layer = 0; layer < 3; ++layer) {
+    for (int qubit = layer % 2; qubit + 1 < qubits; qubit += 2)
+      layers.push_back({qubit, qubit + 1});
+  }
+  const NetworkCase wall = test::circuit(qubits, layers);
+  const NetworkPlan in_order = plan(wall, {.optimize = Optimize::none}), found = plan(wall);
+  EXPECT_LE(found.flops, in_order.flops);
+  // A pass holds ten qubits, so layer by layer there are seven. In bands, there are four.
+  const auto passes = [](const NetworkPlan& made) {
+    const Graph graph = graph_of(made.network);
+    const double traffic = (modelled_time(made) - made.flops / 2) / graph.rates.traffic_weight;
+    return traffic / (2 << qubits);
+  };
+  EXPECT_LT(passes(found), passes(in_order) - 2.5);
 }
 
 TEST(Paths, TheDefaultSearchBeatsGreedyOnAHardNetworkWithAnyNumberOfThreads) {

@@ -6,8 +6,8 @@
 
 #include <einloom/einloom.hpp>
 
-#include "einsum/network_case.hpp"
 #include "support/guarded_buffer.hpp"
+#include "support/network_case.hpp"
 
 namespace einloom::test {
 namespace {

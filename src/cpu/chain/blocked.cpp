@@ -68,13 +68,35 @@ std::vector<Cut> choose_cuts(const Chain& chain, double room, int threads) {
   return {};
 }
 
-/// To read the inputs and write the output, which no step of another part overlaps.
-double traffic_seconds(const Chain& chain, int threads, const Machine& machine) {
+/// Ordinary launches multiply by these with half-empty vectors, and are hardly faster in the cache.
+/// So more passes of the interleaved engine beat fewer of this one.
+bool has_only_tiny_matrices(const Chain& chain) {
+  constexpr double largest = 16 * 16;
+  return std::ranges::all_of(chain.steps, [&](const Chain::Step& step) {
+    return std::min(chain.elements(step.left), chain.elements(step.right)) <= largest;
+  });
+}
+
+/// To read the inputs and write the output. The steps are priced as if those were in the cache.
+double traffic_seconds(const Chain& chain, const Sharing& sharing, const Machine& machine) {
+  const double room = machine.tuning->chain.l2_unprefetched * machine.l2.bytes;
+  const std::vector<std::int64_t> extents = sharing.partition.extents(0, chain.extents);
   Work work;
-  for (int tensor = 0; tensor <= chain.output_index(); ++tensor)
-    work.bytes += chain.is_intermediate(tensor) ? 0 : chain.bytes(tensor);
-  work.working_set = work.bytes;
-  return traffic_cycles(work, threads, machine) / machine.tuning->hertz;
+  for (int tensor = 0; tensor <= chain.output_index(); ++tensor) {
+    if (chain.is_intermediate(tensor)) continue;
+    // A cut that an input lacks has it read again, unless what came between is still in L2.
+    const Chain::Tensor& whole = chain.tensors[tensor];
+    double between = volume_of(whole.axes, extents) * size_of(whole.dtype), times = 1;
+    for (const Cut& cut : sharing.partition.cuts()) {
+      if (has_label(whole.axes, cut.mode))
+        between *= static_cast<double>(cut.ranges());
+      else if (between > room && tensor != chain.output_index())
+        times *= static_cast<double>(cut.ranges());
+    }
+    work.working_set += chain.bytes(tensor);
+    work.bytes += times * chain.bytes(tensor);
+  }
+  return traffic_cycles(work, sharing.threads, machine) / machine.tuning->hertz;
 }
 
 class BlockedLaunch final : public PartedLaunch {
@@ -98,9 +120,10 @@ class BlockedLaunch final : public PartedLaunch {
           seconds += launches_.back()->estimated_seconds();
       }
     }
+    const auto [shorter, longer] = std::minmax(
+        {seconds * shared.most_parts(), traffic_seconds(chain(), shared, request.machine)});
     set_needs(0, scratch_bytes_ + step_bytes,
-              seconds * shared.most_parts() +
-                  traffic_seconds(chain(), shared.threads, request.machine));
+              longer + request.machine.tuning->chain.blocked_exposed_share * shorter);
   }
 
   // The last step writes while it reads.
@@ -207,12 +230,13 @@ void offer_blocked(const ChainRequest& request, ChainLaunches& offers) {
   const auto& [chain, target, machine, seconds_to_beat] = request;
   const double room = machine.tuning->chain.l2_blocked_part * machine.l2.bytes;
   if (busiest_step_bytes(chain, chain.extents) <= room * target.threads ||
-      traffic_seconds(chain, target.threads, machine) >= seconds_to_beat)
+      (interleaved_takes(chain) && has_only_tiny_matrices(chain)))
     return;
   std::vector<Cut> cuts = choose_cuts(chain, room, target.threads);
   if (cuts.empty()) return;
   const Sharing sharing(chain, std::move(cuts), target.threads, machine);
-  offers.push_back(std::make_shared<BlockedLaunch>(request, sharing));
+  if (traffic_seconds(chain, sharing, machine) < seconds_to_beat)
+    offers.push_back(std::make_shared<BlockedLaunch>(request, sharing));
 }
 
 }  // namespace einloom::detail::cpu

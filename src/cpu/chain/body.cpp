@@ -86,7 +86,8 @@ class Builder {
       return;
     Body::Tensor roomy = left;
     for (const auto [label, room] : result.axes) {
-      const auto axis = std::ranges::find(roomy.axes, replaced_by(label, step), &StridedLabel::label);
+      const auto axis =
+          std::ranges::find(roomy.axes, replaced_by(label, step), &StridedLabel::label);
       axis->stride = std::max(axis->stride, room);
     }
     step.is_in_place = room_of(roomy) <= room_of(left) + room_of(result);

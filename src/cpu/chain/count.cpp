@@ -39,9 +39,17 @@ class Counter {
         machine_(machine),
         tuning_(*machine.tuning),
         vectors_(chain, machine),
-        parts_(scheme.sharing.most_parts() * scheme.sharing.threads),
-        is_past_l1_(1.0 * scheme.groups * body_.vectors * vectors_.bytes >
-                    tuning_.chain.l1_arena * machine.l1.bytes) {}
+        parts_(scheme.sharing.most_parts() * scheme.sharing.threads) {
+    const double arena = 1.0 * scheme.groups * body_.vectors * vectors_.bytes;
+    double passing = 0;
+    for (int tensor = 0; tensor <= chain.output_index(); ++tensor) {
+      if (!is_streamed(scheme, chain, tensor, machine)) continue;
+      passing += vectors_of(tensor) * vectors_.bytes;
+      runs_ += runs_of(scheme, chain, tensor).count();
+    }
+    past_l1_ = std::max(0.0, 1 - tuning_.chain.l1_arena * machine.l1.bytes / arena);
+    past_l2_ = std::max(0.0, 1 - tuning_.chain.l2_part * machine.l2.bytes / (arena + passing));
+  }
 
   void run() {
     scheme_.making.resize(body_.tensors.size());
@@ -66,6 +74,11 @@ class Counter {
     return count * tuning_.prices[event];
   }
 
+  double touch(double vectors) {
+    return add(event::interleaved_past_l1, past_l1_ * vectors) +
+           add(event::interleaved_past_l2, past_l2_ * vectors);
+  }
+
   double vectors_of(int index) const {
     const Body::Tensor& tensor = body_.tensors[index];
     return scheme_.groups * tensor.words() * detail::volume_of(tensor.axes, chain_.extents);
@@ -78,10 +91,9 @@ class Counter {
   TileCounts count_tiles(const Sizes& sizes, const MicroTile& tile) const {
     const double sums = tile.rows * tile.columns;
     const bool is_paired = tile.kind == Right::paired;
-    const double tiles =
-        is_paired ? std::ceil(sizes.entries * sizes.rows * sizes.columns / sums)
-                  : sizes.entries * std::ceil(sizes.rows / tile.rows) *
-                        std::ceil(sizes.columns / tile.columns);
+    const double tiles = is_paired ? std::ceil(sizes.entries * sizes.rows * sizes.columns / sums)
+                                   : sizes.entries * std::ceil(sizes.rows / tile.rows) *
+                                         std::ceil(sizes.columns / tile.columns);
     const double loads = tile.rows + (is_paired ? tile.rows : tile.columns);
     const double issues = std::max({sums / tuning_.multiplies_per_cycle,
                                     loads / tuning_.loads_per_cycle, tuning_.multiply_latency});
@@ -121,11 +133,9 @@ class Counter {
     double& cycles = scheme_.making[step.result];
     cycles = add(event::interleaved_tile, tiles) + add(event::issue, issues) +
              add(event::interleaved_result, results);
-    if (is_past_l1_) {
-      cycles += add(event::interleaved_past_l1,
-                    vectors_of(step.left) + (step.is_in_place ? 0 : results) +
-                        (tile.kind == Right::constant ? 0 : vectors_of(step.right)));
-    }
+    const double touched = vectors_of(step.left) + (step.is_in_place ? 0 : results) +
+                           (tile.kind == Right::constant ? 0 : vectors_of(step.right));
+    cycles += touch(touched);
     if (tile.kind != Right::constant) return;
     const double words =
         sizes.entries * std::ceil(sizes.columns / tile.columns) * tile.columns * sizes.terms;
@@ -152,17 +162,33 @@ class Counter {
       cycles = add(event::interleaved_word, vectors * vectors_.lanes());
     }
     cycles += add(event::interleaved_group, scheme_.groups);
-    if (is_past_l1_) cycles += add(event::interleaved_past_l1, vectors);
+    cycles += touch(vectors);
 
     if (!is_streamed(scheme_, chain_, tensor, machine_)) {
       scheme_.work.bytes += chain_.bytes(tensor);
       return;
     }
     const Runs runs = runs_of(scheme_, chain_, tensor);
-    const double moves = tensor == chain_.output_index() ? parts_ / scheme_.sharing.partition.terms() : parts_;
+    const double moves =
+        tensor == chain_.output_index() ? parts_ / scheme_.sharing.partition.terms() : parts_;
     scheme_.work.bytes += moves * runs.count() * std::max<double>(runs.bytes, line_bytes);
     const bool is_in_l3 = chain_.bytes(tensor) <= tuning_.l3_kept * machine_.l3.bytes;
-    scheme_.work.counts[is_in_l3 ? event::l3_run : event::memory_run] += moves * runs.count();
+    if (runs_ > tuning_.chain.followed_runs || !goes_on(runs, tensor))
+      scheme_.work.counts[is_in_l3 ? event::l3_run : event::memory_run] += moves * runs.count();
+    if (tensor == chain_.output_index() && !is_in_l3) {
+      const double waiting = vectors * vectors_.bytes - tuning_.chain.queued_bytes;
+      scheme_.work.counts[event::waiting_store] += moves * std::max(0.0, waiting) / line_bytes;
+    }
+  }
+
+  /// Whether each run of the next part begins where this part's ends.
+  bool goes_on(const Runs& runs, int tensor) const {
+    const std::span cuts = scheme_.sharing.partition.cuts();
+    if (cuts.empty()) return false;
+    const Chain::Tensor& whole = chain_.tensors[tensor];
+    const std::int64_t jump = stride_along(whole.axes, cuts[0].mode) * cuts[0].width;
+    return std::abs(jump) * static_cast<std::int64_t>(size_of(whole.dtype)) <=
+           runs.bytes + line_bytes;
   }
 
   Scheme& scheme_;
@@ -171,8 +197,9 @@ class Counter {
   const Machine& machine_;
   const Tuning& tuning_;
   Vectors vectors_;
-  double parts_;  // with those that idle threads would have time for
-  bool is_past_l1_;
+  double parts_;                      // with those that idle threads would have time for
+  double runs_ = 0;                   // of memory, in one part
+  double past_l1_ = 0, past_l2_ = 0;  // shares of the arena
 };
 
 }  // namespace
@@ -214,7 +241,7 @@ Runs runs_of(const Scheme& scheme, const Chain& chain, int tensor) {
 }
 
 bool is_streamed(const Scheme& scheme, const Chain& chain, int tensor, const Machine& machine) {
-  return !scheme.body->tensors[tensor].is_constant &&
+  return !chain.is_intermediate(tensor) && !scheme.body->tensors[tensor].is_constant &&
          chain.bytes(tensor) > machine.tuning->chain.l2_unprefetched * machine.l2.bytes;
 }
 

@@ -16,6 +16,7 @@ struct ChainRequest {
 };
 
 /// Floats of one precision, if what a vector's worth of the batch needs fits in L2.
+bool interleaved_takes(const Chain& chain);
 void offer_interleaved(const ChainRequest& request, ChainLaunches& offers);
 
 /// Any chain of several steps whose intermediates outgrow L2.

@@ -15,7 +15,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
+#include <bit>
 #include <optional>
 #include <utility>
 
@@ -29,18 +29,10 @@ namespace {
 
 constexpr std::array group_counts{1, 2, 3, 4, 6, 8, 12, 16, 32, 64};
 
-bool takes(const Chain& chain) {
-  const DType real = real_type(chain.compute);
-  const auto is_plain = [&](const Chain::Tensor& tensor) {
-    return real_type(tensor.dtype) == real && (tensor.op == Op::identity || tensor.op == Op::conj);
-  };
-  const auto has_parts = [&](int tensor) { return is_complex(chain.tensors[tensor].dtype); };
-  for (int i = 0; i < std::ssize(chain.steps); ++i) {
-    const auto [left, right] = chain.steps[i];
-    if (has_parts(chain.inputs() + i) != (has_parts(left) || has_parts(right))) return false;
-  }
-  return (real == DType::f32 || real == DType::f64) && std::ranges::all_of(chain.tensors, is_plain) &&
-         chain.output().dtype == chain.compute;
+bool are_in_the_same_operands(const Chain& chain, LabelId x, LabelId y) {
+  return std::ranges::all_of(chain.tensors, [&](const Chain::Tensor& tensor) {
+    return has_label(tensor.axes, x) == has_label(tensor.axes, y);
+  });
 }
 
 /// Makes one label of carried ones that are contiguous in the inputs and the output. Returns those
@@ -51,12 +43,11 @@ LabelIds fuse_carried(Chain& chain) {
   const auto follows = [&](LabelId outer, LabelId inner) {
     for (int tensor = 0; tensor <= chain.output_index(); ++tensor) {
       const Axes& axes = chain.tensors[tensor].axes;
-      if (chain.is_intermediate(tensor)) continue;
-      if (has_label(axes, outer) != has_label(axes, inner) ||
+      if (!chain.is_intermediate(tensor) &&
           stride_along(axes, outer) != stride_along(axes, inner) * chain.extents[inner])
         return false;
     }
-    return true;
+    return are_in_the_same_operands(chain, outer, inner);
   };
   LabelIds fused;
   for (const auto [label, stride] : Axes(chain.tensors[largest_operand(chain, carried)].axes)) {
@@ -70,6 +61,19 @@ LabelIds fuse_carried(Chain& chain) {
       std::erase_if(tensor.axes, [&, gone = label](auto& axis) { return axis.label == gone; });
   }
   return fused;
+}
+
+/// Of the labels that are in the same operands as each other, those that have the most indices. The
+/// rest would make a small input vary along the batch, or a large one be read again.
+LabelIds largest_family(const LabelIds& carried, const Chain& chain) {
+  LabelIds largest;
+  for (const LabelId label : carried) {
+    if (std::ranges::count(largest, label) != 0) continue;
+    LabelIds family = carried;
+    std::erase_if(family, [&](LabelId x) { return !are_in_the_same_operands(chain, x, label); });
+    if (volume_of(family, chain) > volume_of(largest, chain)) largest = std::move(family);
+  }
+  return largest;
 }
 
 /// Short carried labels are better left out of the batch if they are innermost in some operand,
@@ -119,6 +123,7 @@ class Chooser {
         }
         const double seconds = price(scheme.work, machine_) / machine_.tuning->hertz;
         keep(std::move(scheme), seconds);
+        if (!std::has_single_bit(static_cast<unsigned>(groups))) continue;  // it may be ragged
         if (!is_tuning() && seconds > before * tuning_.past_the_best) break;
         before = std::min(before, seconds);
       }
@@ -181,18 +186,35 @@ class Chooser {
 }  // namespace
 }  // namespace interleaved
 
+bool interleaved_takes(const Chain& chain) {
+  const DType real = real_type(chain.compute);
+  const auto is_plain = [&](const Chain::Tensor& tensor) {
+    return real_type(tensor.dtype) == real && (tensor.op == Op::identity || tensor.op == Op::conj);
+  };
+  const auto has_parts = [&](int tensor) { return is_complex(chain.tensors[tensor].dtype); };
+  for (int i = 0; i < std::ssize(chain.steps); ++i) {
+    const auto [left, right] = chain.steps[i];
+    if (has_parts(chain.inputs() + i) != (has_parts(left) || has_parts(right))) return false;
+  }
+  return (real == DType::f32 || real == DType::f64) &&
+         std::ranges::all_of(chain.tensors, is_plain) && chain.output().dtype == chain.compute;
+}
+
 void offer_interleaved(const ChainRequest& request, ChainLaunches& offers) {
   using namespace interleaved;
-  if (!takes(request.chain)) return;
+  if (!interleaved_takes(request.chain)) return;
   Chain chain = request.chain;
   const LabelIds carried = fuse_carried(chain);
   if (carried.empty()) return;
   const Tuning::Chain& tuning = request.machine.tuning->chain;
   Chooser chooser(request, chain);
-  LabelIds tried;
-  for (const std::int64_t bytes : tuning.inner_bytes) {
-    const LabelIds batch = without_innermost(carried, chain, bytes, tuning);
-    if (!batch.empty() && std::exchange(tried, batch) != batch) chooser.add_schemes(batch);
+  std::vector<LabelIds> tried{{}};
+  for (const LabelIds& labels : {largest_family(carried, chain), carried}) {
+    for (const std::int64_t bytes : tuning.inner_bytes) {
+      LabelIds batch = without_innermost(labels, chain, bytes, tuning);
+      if (std::ranges::count(tried, batch) == 0)
+        chooser.add_schemes(tried.emplace_back(std::move(batch)));
+    }
   }
   for (const Scheme& scheme : chooser.kept())
     offers.push_back(make_launch(chain, scheme, request.machine));

@@ -7,6 +7,7 @@
 
 #include "core/message.hpp"
 #include "cpu/chain/program.hpp"
+#include "cpu/kernels/map_kernels.hpp"
 
 namespace einloom::detail::cpu::interleaved {
 namespace {
@@ -22,7 +23,7 @@ class InterleavedLaunch final : public PartedLaunch {
       : PartedLaunch(whole, scheme.sharing, machine),
         scheme_(scheme),
         vectors_(whole, machine),
-        table_(machine.kernels->name),
+        table_(*machine.kernels),
         program_(make_program(chain(), scheme, machine)),
         jumps_(jumps()),
         sums_(std::max<int>(scheme.sharing.sums(), scheme.sums_lanes)),
@@ -63,14 +64,15 @@ class InterleavedLaunch final : public PartedLaunch {
     if (scheme_.sums_lanes) info.add("summed lanes");
     info.add("through", format_bytes(1.0 * scheme_.groups * arena_pitch_));
     info.add("in", to_string(chain().compute));
-    info.add("kernels", table_);
+    if (program_.is_non_temporal) info.add("non-temporal");
+    info.add("kernels", table_.name);
     info.work = scheme_.work;
     return info;
   }
 
   Scheme scheme_;
   Vectors vectors_;
-  const char* table_;
+  const KernelTable& table_;
   Program program_;
   std::vector<std::vector<Jump>> jumps_;
   int sums_;
@@ -90,28 +92,38 @@ class InterleavedLaunch::Worker {
         task_(task),
         arguments_(arguments),
         arena_(static_cast<char*>(arguments.workspace)),
-        parts_{Part(scheme_.sharing.partition), Part(scheme_.sharing.partition)} {}
+        part_(scheme_.sharing.partition),
+        coming_(scheme_.sharing.partition),
+        is_in_place_(std::ranges::count(arguments.inputs, arguments.output) != 0),
+        is_non_temporal_(may_bypass_caches()) {}
 
   void run() {
     Checkpoint checkpoint(task_.interrupt, parts_per_poll);
     const std::int64_t terms = scheme_.sharing.partition.terms();
-    next_->select(task_.outputs.begin * terms + task_.terms.begin);
+    Position coming{task_.outputs.begin, task_.terms.begin};
+    const auto advance = [&] {
+      if (++coming.term == task_.terms.end) coming = {coming.output + 1, task_.terms.begin};
+    };
+    for (int i = 0; i < program_.parts_ahead; ++i) advance();
     for (std::int64_t output = task_.outputs.begin; output < task_.outputs.end; ++output) {
-      for (std::int64_t term = task_.terms.begin; term < task_.terms.end; ++term) {
+      for (std::int64_t term = task_.terms.begin; term < task_.terms.end; ++term, advance()) {
         checkpoint.pass();
-        std::swap(part_, next_);
-        const bool ends_sum = term + 1 == task_.terms.end;
+        part_.select(output * terms + term);
         ahead_ = {};
-        if (!ends_sum || output + 1 < task_.outputs.end)
-          look_ahead(ends_sum ? (output + 1) * terms + task_.terms.begin : output * terms + term + 1);
+        if (coming.output < task_.outputs.end) look_ahead(coming.output * terms + coming.term);
         multiply();
         if (self_.sums_ > 0) add_to_sum();
       }
       write(self_.sums_ > 0 ? finish_sums() : result());
     }
+    if (is_non_temporal_) self_.table_.map->fence();
   }
 
  private:
+  struct Position {
+    std::int64_t output, term;
+  };
+
   /// The result of a part, or something laid out like it.
   struct Buffer {
     char* data;
@@ -119,6 +131,13 @@ class InterleavedLaunch::Worker {
 
     char* group(std::int64_t index) const { return data + index * group_pitch; }
   };
+
+  bool may_bypass_caches() const {
+    const auto is_aligned = [](const Jump& jump) { return jump.bytes % line_bytes == 0; };
+    return program_.is_non_temporal && arguments_.beta.is_zero() &&
+           reinterpret_cast<std::uintptr_t>(arguments_.output) % line_bytes == 0 &&
+           std::ranges::all_of(self_.jumps_.back(), is_aligned);
+  }
 
   Buffer result() const { return {arena_ + program_.store.origin, self_.arena_pitch_}; }
   Buffer spare(int index) const {
@@ -138,19 +157,20 @@ class InterleavedLaunch::Worker {
 
   std::int64_t filled_lanes() const {
     const Cut& last = scheme_.box.back();
-    return part_->shape() == 0 ? scheme_.lanes
-                               : scheme_.lanes / last.width * (last.extent % last.width);
+    return part_.shape() == 0 ? scheme_.lanes
+                              : scheme_.lanes / last.width * (last.extent % last.width);
   }
 
   void look_ahead(std::int64_t number) {
-    next_->select(number);
+    const CutSet moved = coming_.select(number);
+    const auto has_moved = [&](const Jump& jump) { return (moved >> jump.cut & 1) != 0; };
     auto* run = reinterpret_cast<Lookahead::Run*>(arena_ + self_.runs_offset_);
     ahead_.next = run;
     const auto inputs = static_cast<int>(arguments_.inputs.size());
     for (const auto& [operand, offsets, bytes] : program_.streams) {
-      if (operand == inputs && std::ranges::count(arguments_.inputs, arguments_.output) != 0) break;
-      const char* const base = locate(operand, *next_);
-      if (base == locate(operand, *part_)) continue;
+      if (operand == inputs && (is_in_place_ || is_non_temporal_)) break;
+      if (std::ranges::none_of(self_.jumps_[operand], has_moved)) continue;
+      const char* const base = locate(operand, coming_);
       for (const std::int64_t offset : offsets) {
         const char* const begin = base + offset;
         *run++ = {begin - reinterpret_cast<std::uintptr_t>(begin) % line_bytes, begin + bytes};
@@ -163,7 +183,7 @@ class InterleavedLaunch::Worker {
     const std::int64_t filled = filled_lanes();
     for (const Program::Stage& stage : program_.stages) {
       for (const MoveTables& load : stage.loads) {
-        kernels_.load(load.view(self_.arena_pitch_), locate(load.operand, *part_), filled,
+        kernels_.load(load.view(self_.arena_pitch_), locate(load.operand, part_), filled,
                       arena_ + load.origin, ahead_);
       }
       for (const ProductTables& product : stage.products) {
@@ -221,7 +241,7 @@ class InterleavedLaunch::Worker {
 
   void write(const Buffer& values) {
     const MoveTables& store = program_.store;
-    auto* const output = const_cast<char*>(locate(store.operand, *part_));
+    auto* const output = const_cast<char*>(locate(store.operand, part_));
     const std::int64_t filled = scheme_.sums_lanes ? 1 : filled_lanes();
     const bool adds = !arguments_.beta.is_zero();
     const Buffer old = spare(0);
@@ -233,7 +253,9 @@ class InterleavedLaunch::Worker {
       for (int i = 0; i < output_groups(); ++i)
         kernels_.blend(blend, values.group(i), adds ? old.group(i) : nullptr, values.group(i));
     }
-    kernels_.store(store.view(values.group_pitch), values.data, filled, output, ahead_);
+    Move move = store.view(values.group_pitch);
+    move.is_non_temporal = is_non_temporal_;
+    kernels_.store(move, values.data, filled, output, ahead_);
   }
 
   const InterleavedLaunch& self_;
@@ -243,8 +265,8 @@ class InterleavedLaunch::Worker {
   const Task& task_;
   const ChainArguments& arguments_;
   char* arena_;
-  std::array<Part, 2> parts_;
-  Part *part_ = &parts_[0], *next_ = &parts_[1];
+  Part part_, coming_;  // the second is prefetched
+  bool is_in_place_, is_non_temporal_;
   Lookahead ahead_{};
   std::array<std::int64_t, 8> terms_{};  // in each sum, of which 256^8 terms need no more
 };

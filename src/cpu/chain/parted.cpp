@@ -8,6 +8,20 @@
 #include "problem/sequence.hpp"
 
 namespace einloom::detail::cpu {
+namespace {
+
+/// The memory that some axes cover, as strides and extents of which no two could be one.
+std::vector<std::pair<std::int64_t, std::int64_t>> cover_of(const Axes& axes, const Chain& chain) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> cover;
+  for (const auto [label, stride] : axes) {
+    if (cover.empty() || cover.back().first * cover.back().second != stride)
+      cover.emplace_back(stride, 1);
+    cover.back().second *= chain.extents[label];
+  }
+  return cover;
+}
+
+}  // namespace
 
 Sharing::Sharing(const Chain& chain, std::vector<Cut> cuts, int most_threads,
                  const Machine& machine) {
@@ -22,7 +36,8 @@ Sharing::Sharing(const Chain& chain, std::vector<Cut> cuts, int most_threads,
                outputs() < most_threads * tuning.chain.ample_outputs;
   const std::int64_t shared = has_copies ? partition.terms() : outputs();
   threads = static_cast<int>(std::min<std::int64_t>(most_threads, shared));
-  tasks = has_copies || threads == 1 ? threads : std::min(shared, threads * tuning.tasks_per_thread);
+  tasks =
+      has_copies || threads == 1 ? threads : std::min(shared, threads * tuning.tasks_per_thread);
 }
 
 double Sharing::most_parts() const {
@@ -120,11 +135,8 @@ bool PartedLaunch::works_in_place(int input) const {
   const auto is_alike = [&](const Cut& cut) {
     return stride_along(from.axes, cut.mode) == stride_along(to.axes, cut.mode);
   };
-  const auto is_like = [&](const StridedLabel& x, const StridedLabel& y) {
-    return x.stride == y.stride && chain_.extents[x.label] == chain_.extents[y.label];
-  };
   return std::ranges::all_of(sharing_.partition.cuts(), is_alike) &&
-         std::ranges::equal(from.axes, to.axes, is_like);
+         cover_of(from.axes, chain_) == cover_of(to.axes, chain_);
 }
 
 LaunchInfo PartedLaunch::info() const {

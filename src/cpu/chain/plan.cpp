@@ -19,8 +19,8 @@ ChainLaunches plan_chain(const Chain& chain, const Target& target, double second
 ChainLaunches plan_chain(const Chain& chain, const Target& target, double seconds_to_beat,
                          const Machine& machine) {
   Target bounded = target;
-  bounded.workspace_limit =
-      std::min(target.workspace_limit, target.threads * machine.tuning->chain.most_bytes_per_thread);
+  bounded.workspace_limit = std::min(target.workspace_limit,
+                                     target.threads * machine.tuning->chain.most_bytes_per_thread);
   ChainRequest request{chain, bounded, machine, seconds_to_beat};
   ChainLaunches offers;
   for (const auto offer : engines) {

@@ -24,7 +24,8 @@ void extend_by(std::vector<Entry>& table, std::int64_t extent, auto moved) {
 }
 
 void extend(std::vector<std::int64_t>& offsets, std::int64_t extent, std::int64_t stride) {
-  extend_by(offsets, extent, [=](std::int64_t offset, std::int64_t i) { return offset + i * stride; });
+  extend_by(offsets, extent,
+            [=](std::int64_t offset, std::int64_t i) { return offset + i * stride; });
 }
 
 Spot operator+(Spot x, Spot y) { return {x.left + y.left, x.right + y.right, x.out + y.out}; }
@@ -44,19 +45,27 @@ void fill_last_tile(std::vector<Entry>& table, int side) {
 class Compiler {
  public:
   Compiler(const Chain& chain, const Scheme& scheme, const Machine& machine)
-      : chain_(chain), scheme_(scheme), body_(*scheme.body), vectors_(chain, machine) {
-    double lines = 0;
+      : chain_(chain),
+        scheme_(scheme),
+        body_(*scheme.body),
+        vectors_(chain, machine),
+        machine_(machine) {
+    double bytes = 0;
     for (int tensor = 0; tensor <= chain.output_index(); ++tensor) {
-      if (chain.is_intermediate(tensor) || !is_streamed(scheme, chain, tensor, machine)) continue;
+      if (!is_streamed(scheme, chain, tensor, machine)) continue;
       const Runs runs = runs_of(scheme, chain, tensor);
       Stream& stream = program_.streams.emplace_back(
           Stream{std::min(tensor, chain.inputs()), {runs.first}, runs.bytes});
       for (const auto [label, stride] : runs.across)
         extend(stream.runs, runs.extents[label], stride);
-      lines += runs.count() * static_cast<double>(ceil_div(runs.bytes, line_bytes) + 1);
+      bytes += runs.count() * static_cast<double>(runs.bytes + line_bytes);
     }
-    lines_per_cycle_ = lines / (std::reduce(scheme.making.begin(), scheme.making.end()) +
-                                std::reduce(scheme.moving.begin(), scheme.moving.end()));
+    const Tuning::Chain& tuning = machine.tuning->chain;
+    program_.parts_ahead =
+        static_cast<int>(std::ceil(tuning.least_bytes_ahead / std::max<double>(bytes, line_bytes)));
+    bytes_per_cycle_ = bytes * tuning.prefetch_haste /
+                       (std::reduce(scheme.making.begin(), scheme.making.end()) +
+                        std::reduce(scheme.moving.begin(), scheme.moving.end()));
   }
 
   Program compile() && {
@@ -78,13 +87,15 @@ class Compiler {
         fill_last_tile(product.rows, tile.rows);
         fill_last_tile(product.columns, tile.columns);
         product.multiply =
-            vectors_.kernels->multiply[static_cast<int>(tile.kind)][tile.rows - 1][tile.columns - 1];
+            vectors_.kernels
+                ->multiply[static_cast<int>(tile.kind)][tile.rows - 1][tile.columns - 1];
         product.pace = pace(scheme_.making[step.result] / stage.products.size(),
-                            product.entries.size() * product.rows.size() * product.columns.size() /
-                                (tile.rows * tile.columns));
+                            product.entries.size() * product.rows.size() * product.columns.size() *
+                                product.terms.size() / (tile.rows * tile.columns));
       }
     }
     program_.store = move_of(chain_.output_index());
+    program_.is_non_temporal = output_outgrows_caches() && stores_whole_lines();
     std::vector<std::int64_t> elements{0};
     for (const auto [label, stride] : body_.tensors.back().axes)
       extend(elements, chain_.extents[label], slot(stride));
@@ -95,12 +106,14 @@ class Compiler {
  private:
   Slot slot(std::int64_t vectors) const { return static_cast<Slot>(vectors * vectors_.bytes); }
 
-  /// The lines to prefetch at each turn of a loop. What rounding adds is taken from later loops.
-  int pace(double cycles, std::size_t turns) {
-    owed_lines_ += lines_per_cycle_ * cycles;
-    const double lines = std::ceil(std::max(owed_lines_, 0.0) / static_cast<double>(turns));
-    owed_lines_ -= lines * static_cast<double>(turns);
-    return static_cast<int>(lines);
+  /// For a loop that takes so long. What rounding adds is taken from later loops.
+  Pace pace(double cycles, std::size_t turns) {
+    owed_bytes_ += bytes_per_cycle_ * cycles;
+    const double each = owed_bytes_ / static_cast<double>(turns);
+    if (each <= 0) return {};
+    const double count = std::ceil(each / line_bytes), bytes = std::ceil(each / count);
+    owed_bytes_ -= count * bytes * static_cast<double>(turns);
+    return {static_cast<int>(count), static_cast<int>(bytes)};
   }
 
   std::int64_t byte_stride(int tensor, LabelId label) const {
@@ -108,14 +121,37 @@ class Compiler {
     return stride_along(whole.axes, label) * static_cast<std::int64_t>(size_of(whole.dtype));
   }
 
+  bool output_outgrows_caches() const {
+    return !scheme_.sums_lanes && !scheme_.sharing.has_copies &&
+           is_streamed(scheme_, chain_, chain_.output_index(), machine_) &&
+           scheme_.work.working_set > machine_.tuning->l3_overflow * machine_.l3.bytes;
+  }
+
+  bool stores_whole_lines() const {
+    const MoveTables& store = program_.store;
+    const auto is_aligned = [](std::int64_t offset) { return offset % line_bytes == 0; };
+    const bool is_apart = store.kind == Move::Lanes::apart;
+    if (vectors_.bytes != line_bytes || scheme_.lanes % vectors_.lanes() != 0) return false;
+    for (std::size_t lane = 0; lane < store.lanes.size(); lane += is_apart ? 1 : vectors_.lanes()) {
+      if (!is_aligned(store.lanes[lane])) return false;
+    }
+    if (!is_apart) return std::ranges::all_of(store.words, is_aligned);
+    return store.windows.empty() && store.words.empty() &&
+           std::ranges::all_of(store.squares, is_aligned);
+  }
+
   MoveTables move_of(int index) {
     const Body::Tensor& tensor = body_.tensors[index];
+    const double words = tensor.words() * detail::volume_of(tensor.axes, chain_.extents);
+    const auto turns = scheme_.groups * ceil_div(static_cast<std::size_t>(words), vectors_.lanes());
     MoveTables move{.operand = std::min(index, chain_.inputs()),
                     .origin = slot(tensor.origin),
                     .kind = lanes_of(scheme_, chain_, index, vectors_),
-                    .lanes = {0}};
+                    .lanes = {0},
+                    .pace = pace(scheme_.moving[index], turns)};
     if (index != chain_.output_index() || !scheme_.sums_lanes) {
-      for (const Cut& cut : scheme_.box) extend(move.lanes, cut.width, byte_stride(index, cut.mode));
+      for (const Cut& cut : scheme_.box)
+        extend(move.lanes, cut.width, byte_stride(index, cut.mode));
     }
     std::vector<std::int64_t> offsets{0}, slots{0};
     if (move.kind != Move::Lanes::pairs) extend(offsets, tensor.words(), vectors_.word_bytes);
@@ -124,8 +160,6 @@ class Compiler {
       extend(offsets, chain_.extents[label], byte_stride(index, label));
       extend(slots, chain_.extents[label], slot(stride));
     }
-    move.pace = pace(scheme_.moving[index],
-                     scheme_.groups * ceil_div<std::size_t>(slots.size(), vectors_.lanes()));
     if (move.kind == Move::Lanes::apart) {
       split_runs(offsets, slots, move);
     } else {
@@ -151,7 +185,8 @@ class Compiler {
         for (; i < end; ++i) take(i, 1, move.words, of_words);
       }
       for (; i + side <= end; i += side) take(i, side, move.squares, move.slots);
-      for (; i < end; i += window) take(std::min(i, end - window), window, move.windows, of_windows);
+      for (; i < end; i += window)
+        take(std::min(i, end - window), window, move.windows, of_windows);
     }
     move.slots.insert(move.slots.end(), of_windows.begin(), of_windows.end());
     move.slots.insert(move.slots.end(), of_words.begin(), of_words.end());
@@ -192,14 +227,16 @@ class Compiler {
   const Scheme& scheme_;
   const Body& body_;
   Vectors vectors_;
+  const Machine& machine_;
   Program program_;
-  double lines_per_cycle_ = 0, owed_lines_ = 0;
+  double bytes_per_cycle_ = 0, owed_bytes_ = 0;
   std::size_t packed_bytes_ = 0;
 };
 
 // The parts of a complex left are two terms of a complex constant, and two entries of a real one.
 ProductTables Compiler::by_constant(const Body::Step& step, const MicroTile& tile) {
-  const int left_parts = body_.tensors[step.left].words(), parts = body_.tensors[step.right].words();
+  const int left_parts = body_.tensors[step.left].words(),
+            parts = body_.tensors[step.right].words();
   const int term_parts = std::min(left_parts, parts), entry_parts = left_parts / term_parts;
   const auto both = [](int count, Spot next) {
     return count == 2 ? std::vector<Spot>{{}, next} : std::vector<Spot>{{}};
@@ -218,17 +255,19 @@ ProductTables Compiler::by_constant(const Body::Step& step, const MicroTile& til
     table.resize(count);
     for (const LabelId label : labels) {
       const std::int64_t stride = byte_stride(step.right, label);
-      extend_by(table, chain_.extents[label],
-             [=](Word word, std::int64_t i) { return Word{word.offset + i * stride, word.part}; });
+      extend_by(table, chain_.extents[label], [=](Word word, std::int64_t i) {
+        return Word{word.offset + i * stride, word.part};
+      });
     }
     return table;
   };
-  Packing& packing = program_.packings.emplace_back(Packing{
-      step.right, packed_bytes_, words(step.entries, entry_parts), words(step.columns, parts),
-      words(step.terms, term_parts), tile.columns});
+  Packing& packing = program_.packings.emplace_back(
+      Packing{step.right, packed_bytes_, words(step.entries, entry_parts),
+              words(step.columns, parts), words(step.terms, term_parts), tile.columns});
   fill_last_tile(packing.columns, tile.columns);
   for (const int left_part : {0, 1}) {
-    for (const int right_part : {0, 1}) packing.signs[left_part][right_part] = sign(step, left_part, right_part);
+    for (const int right_part : {0, 1})
+      packing.signs[left_part][right_part] = sign(step, left_part, right_part);
   }
   for (Spot& entry : product.entries) {
     entry = entry + origins(step);
@@ -239,9 +278,10 @@ ProductTables Compiler::by_constant(const Body::Step& step, const MicroTile& til
 }
 
 ProductTables Compiler::by_vectors(const Body::Step& step, const MicroTile& tile, int part) const {
-  ProductTables product{.entries = spots(step, step.entries, {origins(step) + Spot{.out = slot(part)}}),
-                        .rows = spots(step, step.rows),
-                        .columns = spots(step, step.columns)};
+  ProductTables product{
+      .entries = spots(step, step.entries, {origins(step) + Spot{.out = slot(part)}}),
+      .rows = spots(step, step.rows),
+      .columns = spots(step, step.columns)};
   const Slot pitch = slot(body_.vectors);
   extend(product.entries, scheme_.groups, Spot{pitch, pitch, pitch});
   if (tile.kind == Right::paired) {
@@ -255,7 +295,8 @@ ProductTables Compiler::by_vectors(const Body::Step& step, const MicroTile& tile
       if (right_part >= body_.tensors[step.right].words() ||
           sign(step, left_part, right_part) != wanted)
         continue;
-      const std::vector<Spot> terms = spots(step, step.terms, {{slot(left_part), slot(right_part)}});
+      const std::vector<Spot> terms =
+          spots(step, step.terms, {{slot(left_part), slot(right_part)}});
       product.terms.insert(product.terms.end(), terms.begin(), terms.end());
     }
   }
@@ -265,8 +306,14 @@ ProductTables Compiler::by_vectors(const Body::Step& step, const MicroTile& tile
 }  // namespace
 
 Move MoveTables::view(Slot group_pitch) const {
-  return {kind,           table_of(lanes), group_pitch, table_of(squares), table_of(windows),
-          table_of(words), slots.data(),   pace};
+  return {kind,
+          table_of(lanes),
+          group_pitch,
+          table_of(squares),
+          table_of(windows),
+          table_of(words),
+          slots.data(),
+          pace};
 }
 
 Product ProductTables::view() const {

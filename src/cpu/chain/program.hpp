@@ -17,7 +17,7 @@ struct MoveTables {
   Move::Lanes kind{};
   std::vector<std::int64_t> lanes, squares, windows, words;
   std::vector<Slot> slots;
-  int pace = 0;
+  Pace pace{};
 
   Move view(Slot group_pitch) const;
 };
@@ -27,7 +27,7 @@ struct ProductTables {
   bool has_constant = false;
   std::vector<Spot> entries, rows, columns, terms;
   std::int64_t subtracted = 0;
-  int pace = 0;
+  Pace pace{};
 
   Product view() const;
 };
@@ -80,8 +80,11 @@ struct Program {
   std::vector<Packing> packings;
   std::vector<Stage> stages;
   MoveTables store;
-  std::vector<Slot> elements;  ///< of the result, from its origin
-  std::vector<Stream> streams;
+  std::vector<Slot> elements;   ///< of the result, from its origin
+  std::vector<Stream> streams;  ///< the output's is last
+  int parts_ahead = 1;          ///< of the one in hand, for the one that is prefetched
+  /// Whether the output outgrows the caches, and is written in whole lines if it begins with one.
+  bool is_non_temporal = false;
 };
 
 Program make_program(const Chain& chain, const Scheme& scheme, const Machine& machine);

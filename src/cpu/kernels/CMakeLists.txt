@@ -46,6 +46,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 set(avx2_bytes 32)
 set(avx2_options -O2 -mavx2 -mfma -mf16c)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC would spill pointers to vector registers. Fetching one back then waits behind the arithmetic.
+  list(APPEND avx2_options -mtune-ctrl=^inter_unit_moves_from_vec)
+endif()
 set(avx512_bytes 64)
 set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 # The AVX-512 kernels in plain code, so that tests can run them on any processor.

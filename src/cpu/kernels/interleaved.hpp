@@ -19,8 +19,8 @@ using gett::Table;
 /// Where a vector lies in the arena.
 using Slot = std::int32_t;
 
-/// Memory that the next part will read or write. Every kernel prefetches `pace` lines of it at each
-/// turn of its loop, so that memory is busy all the while.
+/// Memory that the next part will read or write. Every kernel prefetches a little of it at each
+/// turn of its inner loop. More than a few lines at once would fill the miss queue, and stall.
 struct Lookahead {
   struct Run {
     const char* begin;
@@ -29,6 +29,11 @@ struct Lookahead {
   Run run;
   const Run* next;
   const Run* last;
+};
+
+/// So many prefetches at each turn, so many bytes apart: a line or less.
+struct Pace {
+  int count, bytes;
 };
 
 /// Between a tensor and the arena, for groups of as many batch entries as a vector has lanes.
@@ -45,7 +50,9 @@ struct Move {
   /// Unless the lanes are apart, all are in the last, which for pairs has only the real parts.
   Table<std::int64_t> squares, windows, words;
   const Slot* slots;  ///< for each word of those three in turn
-  int pace;
+  Pace pace;          ///< for each vector's worth of words
+  /// Whole vectors are then stored past the caches, and have to be aligned.
+  bool is_non_temporal = false;
 };
 
 /// Where one value of an index lies in the three operands of a product.
@@ -57,7 +64,7 @@ struct alignas(16) Spot {
 enum class Right : std::uint8_t {
   constant,  ///< packed words, which are broadcast: for each term, one for each column
   vectors,   ///< a vector for each column
-  paired,    ///< a vector for each row, since there is nothing to reuse
+  paired,    ///< a vector for each row, since there is nothing to reuse; there is one entry, at 0
 };
 
 /// out = left . right for each entry. Rows and columns fill their last micro-tile by repeating the
@@ -65,7 +72,7 @@ enum class Right : std::uint8_t {
 struct Product {
   Table<Spot> entries, rows, columns, terms;
   std::int64_t subtracted;  ///< how many of the first terms; none for a constant
-  int pace;
+  Pace pace;                ///< for each term of a micro-tile
 };
 
 using Multiply = void (*)(const Product& product, char* arena, const char* right, Lookahead& ahead);

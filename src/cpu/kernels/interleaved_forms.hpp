@@ -9,18 +9,31 @@ namespace einloom::detail::cpu::EINLOOM_TABLE::interleaved {
 
 using namespace cpu::interleaved;
 
-EINLOOM_HOT void prefetch_some(Lookahead& ahead, int lines) {
-  const char* line = ahead.run.begin;
-  for (; lines > 0; --lines, line += line_bytes) {
-    if (line >= ahead.run.end) {
-      if (ahead.next == ahead.last) break;
-      ahead.run = *ahead.next++;
-      line = ahead.run.begin;
+/// A Lookahead whose place is in registers while this lasts.
+class Prefetcher {
+ public:
+  EINLOOM_HOT Prefetcher(Lookahead& ahead, Pace pace)
+      : ahead_(ahead), run_(ahead.run), pace_(pace) {}
+  EINLOOM_HOT ~Prefetcher() { ahead_.run = run_; }
+
+  EINLOOM_HOT void turn() {
+    for (int i = pace_.count; i > 0; --i, run_.begin += pace_.bytes) {
+      if (run_.begin >= run_.end) [[unlikely]] {
+        if (ahead_.next == ahead_.last) {
+          pace_.count = 0;
+          break;
+        }
+        run_ = *ahead_.next++;
+      }
+      prefetch_to_l2(run_.begin);
     }
-    prefetch_to_l2(line);
   }
-  ahead.run.begin = line;
-}
+
+ private:
+  Lookahead& ahead_;
+  Lookahead::Run run_;
+  Pace pace_;
+};
 
 template <class T>
 void load_part(const Move& move, const char* tensor, std::int64_t filled, char* arena,

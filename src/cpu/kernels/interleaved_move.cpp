@@ -9,6 +9,7 @@ namespace {
 template <class T>
 constexpr int window_words = window_bytes / sizeof(T);
 constexpr int vector_windows = vector_bytes / window_bytes;
+constexpr int lines_ahead = 3;  // along each lane, from L2 into L1
 
 /// Words within windows first, and then whole windows, so that no shuffle needs a table.
 template <class T>
@@ -59,16 +60,19 @@ struct Loader {
   EINLOOM_HOT void square(std::int64_t at, const Slot* slots) const {
     V rows[lanes<T>];
     EINLOOM_UNROLL
-    for (int i = 0; i < lanes<T>; ++i) rows[i] = load<V>(lane[i] + at);
+    for (int i = 0; i < lanes<T>; ++i) {
+      prefetch_if_wide(lane[i] + at, lines_ahead);
+      rows[i] = load<V>(lane[i] + at);
+    }
     transpose_square<T>(rows);
     EINLOOM_UNROLL
     for (int i = 0; i < lanes<T>; ++i) store(arena + slots[i], rows[i]);
   }
 
   EINLOOM_HOT void window(std::int64_t at, const Slot* slots) const {
-    RegisterTranspose<sizeof(T)>::move(
-        [&](int i) EINLOOM_HOT_LAMBDA { return lane[i] + at; },
-        [&](int i, auto v) EINLOOM_HOT_LAMBDA { store(arena + slots[i], v); });
+    RegisterTranspose<sizeof(T)>::move([&](int i) EINLOOM_HOT_LAMBDA { return lane[i] + at; },
+                                       [&](int i, auto v)
+                                           EINLOOM_HOT_LAMBDA { store(arena + slots[i], v); });
   }
 
   EINLOOM_HOT void word(std::int64_t at, const Slot* slots) const {
@@ -90,12 +94,16 @@ struct Loader {
 };
 
 /// One group's way out. Lanes that repeat another write its values again.
-template <class T>
+template <class T, bool IsNonTemporal>
 struct Storer {
   using V = Vec<T>;
 
   char* lane[lanes<T>];
   const char* arena;
+
+  EINLOOM_HOT static void put(char* to, V v) {
+    IsNonTemporal ? store_non_temporal(to, v) : store(to, v);
+  }
 
   EINLOOM_HOT void square(std::int64_t at, const Slot* slots) const {
     V rows[lanes<T>];
@@ -103,7 +111,10 @@ struct Storer {
     for (int i = 0; i < lanes<T>; ++i) rows[i] = load<V>(arena + slots[i]);
     transpose_square<T>(rows);
     EINLOOM_UNROLL
-    for (int i = 0; i < lanes<T>; ++i) store(lane[i] + at, rows[i]);
+    for (int i = 0; i < lanes<T>; ++i) {
+      if constexpr (!IsNonTemporal) prefetch_if_wide(lane[i] + at, lines_ahead);
+      put(lane[i] + at, rows[i]);
+    }
   }
 
   EINLOOM_HOT void window(std::int64_t at, const Slot* slots) const {
@@ -126,24 +137,23 @@ struct Storer {
   }
 
   EINLOOM_HOT void adjacent(std::int64_t at, const Slot* slots) const {
-    store(lane[0] + at, load<V>(arena + slots[0]));
+    put(lane[0] + at, load<V>(arena + slots[0]));
   }
 
   EINLOOM_HOT void pairs(std::int64_t at, const Slot* slots) const {
     const V real = load<V>(arena + slots[0]), imaginary = load<V>(arena + slots[1]);
-    store(lane[0] + at, shuffle<pick_zip<lanes<T>, lanes<T>, 0>>(real, imaginary));
-    store(lane[0] + at + vector_bytes, shuffle<pick_zip<lanes<T>, lanes<T>, 1>>(real, imaginary));
+    put(lane[0] + at, shuffle<pick_zip<lanes<T>, lanes<T>, 0>>(real, imaginary));
+    put(lane[0] + at + vector_bytes, shuffle<pick_zip<lanes<T>, lanes<T>, 1>>(real, imaginary));
   }
 };
 
 template <class T, class Mover>
-EINLOOM_HOT void move_group(const Move& move, const Mover& mover, bool is_full, Lookahead& ahead) {
+EINLOOM_HOT void move_group(const Move& move, const Mover& mover, bool is_full, Prefetcher& ahead) {
   const Slot* slots = move.slots;
   const auto for_each = [&](Table<std::int64_t> offsets, int words, auto act) EINLOOM_HOT_LAMBDA {
-    // The pace is for a square's worth of words.
     const int turns = lanes<T> / words;
     for (std::int64_t i = 0; i < offsets.count; ++i, slots += words) {
-      if (i % turns == 0) prefetch_some(ahead, move.pace);
+      if (i % turns == 0) ahead.turn();
       act(offsets.entries[i]);
     }
   };
@@ -167,9 +177,8 @@ EINLOOM_HOT void move_group(const Move& move, const Mover& mover, bool is_full, 
 template <class T, class Mover>
 EINLOOM_HOT void move_groups(const Move& given, auto* tensor, auto* arena, std::int64_t filled,
                              std::int64_t count, Lookahead& lookahead) {
-  // Copies, which no store can be taken to change.
-  const Move move = given;
-  Lookahead ahead = lookahead;
+  const Move move = given;  // which no store can then be taken to change
+  Prefetcher ahead(lookahead, move.pace);
   for (std::int64_t first = 0; first < count; first += lanes<T>, arena += move.group_pitch) {
     Mover mover;
     mover.arena = arena;
@@ -178,7 +187,6 @@ EINLOOM_HOT void move_groups(const Move& given, auto* tensor, auto* arena, std::
       mover.lane[i] = tensor + move.lanes.entries[lesser(first + i, filled - 1)];
     move_group<T>(move, mover, first + lanes<T> <= filled, ahead);
   }
-  lookahead = ahead;
 }
 
 }  // namespace
@@ -192,7 +200,10 @@ void load_part(const Move& move, const char* tensor, std::int64_t filled, char* 
 template <class T>
 void store_part(const Move& move, const char* arena, std::int64_t filled, char* tensor,
                 Lookahead& ahead) {
-  move_groups<T, Storer<T>>(move, tensor, arena, filled, filled, ahead);
+  if (move.is_non_temporal)
+    move_groups<T, Storer<T, true>>(move, tensor, arena, filled, filled, ahead);
+  else
+    move_groups<T, Storer<T, false>>(move, tensor, arena, filled, filled, ahead);
 }
 
 template void load_part<float>(const Move&, const char*, std::int64_t, char*, Lookahead&);

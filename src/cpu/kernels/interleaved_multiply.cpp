@@ -15,12 +15,6 @@ struct Tile {
   const char* left[Rows];
   const char* right[Kind == Right::constant ? 1 : rights];
 
-  EINLOOM_HOT void for_each_sum(auto act) {
-    EINLOOM_UNROLL
-    for (int n = 0; n < Rows * Columns; ++n)
-      act(sums[n / Columns][n % Columns], n / Columns, n % Columns);
-  }
-
   EINLOOM_HOT V factor(int index, const Spot& term) const {
     if constexpr (Kind == Right::constant)
       return broadcast<V>(load<T>(right[0] + index * sizeof(T)));
@@ -28,39 +22,68 @@ struct Tile {
       return load<V>(right[index] + term.right);
   }
 
-  /// There is at least one.
-  EINLOOM_HOT void add(const Spot* term, const Spot* end) {
-    do {
-      V x[Rows];
-      EINLOOM_UNROLL
-      for (int i = 0; i < Rows; ++i) x[i] = load<V>(left[i] + term->left);
-      EINLOOM_UNROLL
-      for (int j = 0; j < rights; ++j) {
-        const V y = factor(j, *term);
-        if constexpr (Kind == Right::paired) {
-          add_product_in_place(sums[j][0], x[j], y);
-        } else {
-          EINLOOM_UNROLL
-          for (int i = 0; i < Rows; ++i) add_product_in_place(sums[i][j], x[i], y);
-        }
+  template <bool IsFirst>
+  EINLOOM_HOT void add(const Spot& term, Prefetcher& ahead) {
+    ahead.turn();
+    const auto add_product = [](V& sum, V x, V y) EINLOOM_HOT_LAMBDA {
+      if constexpr (IsFirst)
+        sum = x * y;
+      else
+        add_product_in_place(sum, x, y);
+    };
+    V x[Rows];
+    EINLOOM_UNROLL
+    for (int i = 0; i < Rows; ++i) x[i] = load<V>(left[i] + term.left);
+    EINLOOM_UNROLL
+    for (int j = 0; j < rights; ++j) {
+      const V y = factor(j, term);
+      if constexpr (Kind == Right::paired) {
+        add_product(sums[j][0], x[j], y);
+      } else {
+        EINLOOM_UNROLL
+        for (int i = 0; i < Rows; ++i) add_product(sums[i][j], x[i], y);
       }
-      if constexpr (Kind == Right::constant) right[0] += Columns * sizeof(T);
-    } while (++term != end);
+    }
+    if constexpr (Kind == Right::constant) right[0] += Columns * sizeof(T);
   }
 
-  EINLOOM_HOT void sum(const Product& product) {
-    for_each_sum([](V& sum, int, int) EINLOOM_HOT_LAMBDA { sum = V{}; });
-    const Spot* const first = product.terms.entries;
-    const Spot* const end = first + product.terms.count;
-    if (Kind == Right::constant || product.subtracted == 0) return add(first, end);
-    add(first, first + product.subtracted);
-    for_each_sum([](V& sum, int, int) EINLOOM_HOT_LAMBDA { sum = V{} - sum; });
-    if (first + product.subtracted != end) add(first + product.subtracted, end);
+  EINLOOM_HOT void sum(const Product& product, Prefetcher& ahead) {
+    const Spot* term = product.terms.entries;
+    const Spot* const end = term + product.terms.count;
+    add<true>(*term++, ahead);
+    if (Kind != Right::constant && product.subtracted > 0) {
+      for (; term != product.terms.entries + product.subtracted; ++term) add<false>(*term, ahead);
+      EINLOOM_UNROLL
+      for (int n = 0; n < Rows * Columns; ++n) sums[n / Columns][n % Columns] *= -1;
+    }
+    for (; term != end; ++term) add<false>(*term, ahead);
   }
 };
 
+/// A paired product of one term, which is element-wise, and all loads and stores.
+template <class T, int Rows>
+EINLOOM_HOT void multiply_elements(const Product& product, char* arena, Prefetcher& ahead) {
+  const char* const left = arena + product.terms.entries->left;
+  const char* const right = arena + product.terms.entries->right;
+  const Spot* const end = product.rows.entries + product.rows.count;
+  for (const Spot* rows = product.rows.entries; rows != end; rows += Rows) {
+    ahead.turn();
+    Vec<T> results[Rows];
+    EINLOOM_UNROLL
+    for (int i = 0; i < Rows; ++i)
+      results[i] = load<Vec<T>>(left + rows[i].left) * load<Vec<T>>(right + rows[i].right);
+    EINLOOM_UNROLL
+    for (int i = 0; i < Rows; ++i) store(arena + rows[i].out, results[i]);
+  }
+}
+
 template <class T, Right Kind, int Rows, int Columns>
-void multiply(const Product& product, char* arena, const char* right, Lookahead& ahead) {
+void multiply(const Product& product, char* arena, const char* right, Lookahead& lookahead) {
+  Prefetcher ahead(lookahead, product.pace);
+  if constexpr (Kind == Right::paired) {
+    if (product.terms.count == 1 && product.subtracted == 0)
+      return multiply_elements<T, Rows>(product, arena, ahead);
+  }
   const auto end_of = [](Table<Spot> table) { return table.entries + table.count; };
   for (const Spot* entry = product.entries.entries; entry != end_of(product.entries); ++entry) {
     for (const Spot* rows = product.rows.entries; rows != end_of(product.rows); rows += Rows) {
@@ -70,14 +93,13 @@ void multiply(const Product& product, char* arena, const char* right, Lookahead&
       if constexpr (Kind == Right::constant) tile.right[0] = right + entry->right;
       const Spot* columns = product.columns.entries;
       do {
-        prefetch_some(ahead, product.pace);
         if constexpr (Kind != Right::constant) {
           const Spot* const spots = Kind == Right::paired ? rows : columns;
           EINLOOM_UNROLL
           for (int j = 0; j < tile.rights; ++j)
             tile.right[j] = right + entry->right + spots[j].right;
         }
-        tile.sum(product);
+        tile.sum(product, ahead);
         char* out[Rows];
         EINLOOM_UNROLL
         for (int i = 0; i < Rows; ++i) out[i] = arena + entry->out + rows[i].out;

@@ -83,6 +83,7 @@
   X(interleaved_tile, 14)                                                                          \
   X(interleaved_result, 1)     /* a vector of a micro-tile is written */                           \
   X(interleaved_past_l1, 1.5)  /* a vector of the arena comes from L2 */                           \
+  X(interleaved_past_l2, 5)    /* or from L3, or a prefetched line does */                         \
   X(interleaved_group, 25)     /* of an operand is moved into the arena, or out of it */           \
   X(interleaved_copy, 2.5)     /* a vector is moved whole */                                       \
   X(interleaved_word, 1.2)     /* or a lane at a time */                                           \
@@ -108,6 +109,7 @@
   /* Stalls, which overlap with nothing. */                                                        \
   X(direct_line, 4.55)         /* read in place along K, from more rows than are prefetched */     \
   X(amx_start, 75000)          /* a thread joins others on the matrix units */                     \
+  X(waiting_store, 4)          /* a line of a part's output, beyond those that are queued */       \
   X(l3_run, 3.64)              /* a cache block starts a run of memory, in L3 or beyond it */      \
   X(memory_run, 30.3)
 // clang-format on
@@ -246,9 +248,13 @@ struct Tuning {
     std::int64_t ample_outputs = 4;
     /// The intermediates of one step of the blocked engine. Its inputs are passing through too.
     double l2_blocked_part = 0.4;
+    /// As `exposed_share`. Only the steps that read an input or write the output hide any traffic.
+    double blocked_exposed_share = 0.65;
 
     /// The interleaved engine's arena is served by L1 up to the first, and is at most the second.
-    double l1_arena = 0.9, l2_arena = 0.6;
+    double l1_arena = 0.5, l2_arena = 0.6;
+    /// With the next part that is prefetched, it is served by L2 up to this.
+    double l2_part = 0.4;
     /// The largest constant, and the largest operand that is not prefetched.
     double l2_constant = 0.5, l2_unprefetched = 0.25;
     double longest_sum = 2048;  ///< in one register, whose error grows with it
@@ -257,7 +263,13 @@ struct Tuning {
     std::array<std::int64_t, 3> inner_bytes{0, 16, 128};
     std::int64_t longest_inner_label = 16;
     double negligible_share = 0.125;
-    double past_the_best = 1.05;  ///< parts stop growing once their price has risen by this
+    /// A part can leave this much of the output to be stored while the next one is read.
+    double queued_bytes = 2048;
+    /// The hardware follows so many runs that go on from one part into the next.
+    double followed_runs = 8;
+    double least_bytes_ahead = 12 << 10;  ///< of the part in hand, for the one that is prefetched
+    double prefetch_haste = 1.15;         ///< so that the last lines of a part arrive in time
+    double past_the_best = 1.05;  ///< parts stop growing once doubling has raised their price so
   } chain;
 
   struct Map {

@@ -1,4 +1,4 @@
-#include "einsum/network_case.hpp"
+#include "support/network_case.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -89,6 +89,64 @@ NetworkCase random_network(Random& random, int most_operands) {
   network.labels.output = shuffled_indices<std::int64_t>(network.extents.size(), random);
   network.labels.output->resize(
       std::min<std::size_t>(network.extents.size(), random.integer(0, 3)));
+  return network;
+}
+
+NetworkCase random_chain(Random& random, std::int64_t terms) {
+  const auto operands = static_cast<std::size_t>(random.pick({2, 3, 3, 3, 4, 5}));
+  std::vector<Labels> places(operands + 1);
+  NetworkCase network;
+  const auto add_label = [&](std::int64_t extent, auto is_in) {
+    for (std::size_t i = 0; i <= operands; ++i) {
+      if (is_in(i)) places[i].push_back(std::ssize(network.extents));
+    }
+    network.extents.push_back(extent);
+    terms /= extent;
+  };
+  constexpr std::int64_t least_batch = 24;
+  for (auto labels = random.integer(1, 6); labels > 0; --labels) {
+    const auto extent = random.pick<std::int64_t>({2, 2, 3, 3, 4, 5, 8, 17});
+    const auto order = shuffled_indices<std::size_t>(operands + 1, random);
+    const bool is_thrice = random.chance(0.2);
+    if (terms / extent < least_batch) continue;
+    add_label(extent, [&](std::size_t i) {
+      return i == order[0] || i == order[1] || (is_thrice && i == order[2]);
+    });
+  }
+  const std::size_t inner = network.extents.size();
+  for (auto labels = random.integer(1, 2); labels > 0; --labels) {
+    const bool is_summed = random.chance(0.3);
+    add_label(labels == 1 ? terms + random.integer(0, 1) : random.pick({2, 3, 4, 8}),
+              [&](std::size_t i) {
+                if (i == operands) return !is_summed;
+                return i == 0 || (is_summed && i + 1 == operands) || random.chance(0.4);
+              });
+  }
+  for (Labels& labels : places) {
+    random.shuffle(labels);
+    const auto is_batch = [&](std::int64_t label) { return std::cmp_greater_equal(label, inner); };
+    if (random.chance(0.6)) std::ranges::partition(labels, is_batch);
+  }
+  network.labels.output = places.back();
+  for (std::size_t i = 0; i < operands; ++i) network.add_operand(places[i]);
+  return network;
+}
+
+NetworkCase circuit(int qubits, const std::vector<std::vector<int>>& gates) {
+  NetworkCase network{.extents = Labels(qubits, 2)};
+  Labels wires(qubits);
+  std::iota(wires.begin(), wires.end(), 0);
+  network.add_operand(wires);
+  for (const std::vector<int>& gate : gates) {
+    Labels labels(2 * gate.size());
+    for (std::size_t i = 0; i < gate.size(); ++i) {
+      labels[gate.size() + i] = std::exchange(wires[gate[i]], std::ssize(network.extents));
+      labels[i] = wires[gate[i]];
+      network.extents.push_back(2);
+    }
+    network.add_operand(labels);
+  }
+  network.labels.output = wires;
   return network;
 }
 

@@ -32,6 +32,13 @@ std::string to_string(const NetworkCase& network);
 /// has or many, disconnected parts, and now and then an extent of 0.
 NetworkCase random_network(Random& random, int most_operands);
 
+/// Two to five operands along a batch of one or two labels, which some lack and the output may. The
+/// other labels are short, and each is in two places or more. It has about `terms` terms.
+NetworkCase random_chain(Random& random, std::int64_t terms);
+
+/// A state of `qubits` axes, and a gate on each list of them. The output has the state's order.
+NetworkCase circuit(int qubits, const std::vector<std::vector<int>>& gates);
+
 /// A closed network in which each label joins two tensors and each tensor has about `degree`.
 NetworkCase regular_network(Random& random, int tensors, int degree, std::int64_t largest_extent);
 
