@@ -22,6 +22,9 @@ _AUTOGRAD: dict[str, tuple[str, list[Shape]]] = {
     "bilinear": ("bn,anm,bm->ba", [(256, 128), (64, 128, 128), (256, 128)]),
     "attention": ("bhqd,bhkd,bhke->bqhe", [(8, 8, 256, 64)] * 3),
     "tucker": ("abc,ia,jb->ijc", [(96, 96, 96), (128, 96), (128, 96)]),
+    "elements": ("eijk,ai,bj,ck->eabc", [(20_000, 6, 6, 6), *[(7, 6)] * 3]),
+    "rotations": ("nij,njk,nlk->nil", [(500_000, 3, 3)] * 3),
+    "equivariant": ("zui,zj,ijk,zu->zuk", [(10_000, 64, 5), (10_000, 5), (5, 5, 7), (10_000, 64)]),
 }
 
 
@@ -106,7 +109,7 @@ def _processes(settings: Settings) -> list[Job]:
 SUITES = [
     Suite(
         "autograd",
-        "forward and backward of three operands, against torch.einsum",
+        "forward and backward of networks, against torch.einsum",
         lambda s: [Job(k, partial(_autograd, *v, s)) for k, v in _AUTOGRAD.items() if s.ours],
         "1",
     ),

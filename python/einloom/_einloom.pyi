@@ -128,6 +128,8 @@ class FastPath:
 class Kernel(Routine):
     plan: Final[NetworkPlan]
     peak_bytes: Final[int]
+    estimated_seconds: Final[float]
+    fused_runs: Final[list[list[int]]]
     def run(
         self,
         operands: _Tuple,

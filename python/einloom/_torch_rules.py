@@ -17,6 +17,7 @@ from . import _types
 from ._arguments import spell
 from ._frameworks import TORCH, view_places
 from ._torch_operator import contract, records
+from ._torch_runs import by_runs
 from ._torch_step import Shapes, Step, are_static, by_pairs, remembered, stand_ins
 
 
@@ -136,8 +137,9 @@ def evaluate(
 
     whole = Step(equation, dtype, alpha, choices)
     if len(operands) > 2 and records(operands) and is_static and memory_limit is None:
-        # Pair by pair, so that the backward pass reuses the intermediates.
-        result = by_pairs(whole, operands, shapes, contract)
+        # In parts, so that the backward pass can reuse the intermediates between them.
+        in_parts = by_runs if operands[0].is_cpu else by_pairs
+        result = in_parts(whole, operands, shapes, contract)
     else:
         result = contract(whole, *operands)
     return _reversed(result) if reverse else result

@@ -93,17 +93,20 @@ def stand_ins(shapes: Sequence[Sequence[Any]]) -> Shapes:
     return tuple(tuple(1 if is_one(extent) else 2 for extent in shape) for shape in shapes)
 
 
-@remembered
-def _pairs(
-    equation: str, dtype: Any, alpha: complex, choices: Choices, shapes: Shapes
-) -> list[tuple[list[int], Step]]:
-    """Each pair of the path and its contraction. Results are numbered on from the operands."""
-    network = native.network(equation, shapes)
-    plan = native.search(network, _types.name_of(dtype), unflatten(*choices[1:3]))
-    terms, output, steps = network.inputs, network.output, plan.steps
+class Part(NamedTuple):
+    """One contraction on the way to a whole one. Results are numbered on from the operands."""
+
+    inputs: list[int]
+    result: int
+    step: Step
+
+
+def pairs_of(plan: native.NetworkPlan, whole: Step) -> dict[int, Part]:
+    """The pairs of a path, by the number of their step in its plan."""
+    terms, output, steps = plan.network.inputs, plan.network.output, plan.steps
     number = list(range(len(terms)))  # Ours, for each tensor of the plan.
-    pairs = []
-    for step in steps:
+    pairs = {}
+    for index, step in enumerate(steps):
         if step.right < 0:  # A sum within one operand is left to the pair that takes it.
             number.append(number[step.left])
             continue
@@ -111,20 +114,38 @@ def _pairs(
         a, b = terms[pair[0]], terms[pair[1]]
         # A plan leaves out the labels of extent 1, of which the output may have some.
         labels = [x for x in dict.fromkeys(a + b) if x in step.labels or x in output]
-        labels, factor = (output, alpha) if step is steps[-1] else (labels, 1)
-        pairs.append((pair, Step(spell([a, b], labels), dtype, factor, _without_path(choices))))
+        labels, factor = (output, whole.alpha) if step is steps[-1] else (labels, 1)
+        what = Step(spell([a, b], labels), whole.dtype, factor, _without_path(whole.choices))
+        pairs[index] = Part(pair, len(terms), what)
         number.append(len(terms))
         terms.append(labels)
     return pairs
 
 
-def by_pairs(whole: Step, operands: Sequence[Any], shapes: Shapes, run: Callable[..., Any]) -> Any:
-    """Calls `run(step, *operands)` for each step of the path, and gives the last result."""
+def plan_of(whole: Step, shapes: Shapes) -> native.NetworkPlan:
+    network = native.network(whole.equation, shapes)
+    return native.search(network, _types.name_of(whole.dtype), unflatten(*whole.choices[1:3]))
+
+
+@remembered
+def _pairs(
+    equation: str, dtype: Any, alpha: complex, choices: Choices, shapes: Shapes
+) -> list[Part]:
+    whole = Step(equation, dtype, alpha, choices)
+    return list(pairs_of(plan_of(whole, shapes), whole).values())
+
+
+def by_parts(parts: Sequence[Part], operands: Sequence[Any], run: Callable[..., Any]) -> Any:
+    """Calls `run(step, *inputs)` for each part, and gives the last result."""
     alive = dict(enumerate(operands))
-    pairs = _pairs(whole.equation, whole.dtype, whole.alpha, whole.choices, shapes)
-    for number, (pair, part) in enumerate(pairs, start=len(operands)):
-        alive[number] = run(part, *map(alive.pop, pair))
+    for inputs, result, step in parts:
+        alive[result] = run(step, *map(alive.pop, inputs))
     return alive.popitem()[1]
+
+
+def by_pairs(whole: Step, operands: Sequence[Any], shapes: Shapes, run: Callable[..., Any]) -> Any:
+    pairs = _pairs(whole.equation, whole.dtype, whole.alpha, whole.choices, shapes)
+    return by_parts(pairs, operands, run)
 
 
 def batched(what: Step, axes: Sequence[int | None]) -> Step:

@@ -217,6 +217,9 @@ void bind_einsum(nb::module_& module) {
   nb::class_<Kernel, Routine>(module, "Kernel")
       .def_prop_ro("plan", [](const Kernel& self) { return &self.executable().plan(); })
       .def_prop_ro("peak_bytes", [](const Kernel& self) { return self.executable().peak_bytes(); })
+      .def_prop_ro("estimated_seconds",
+                   [](const Kernel& self) { return self.executable().estimated_seconds(); })
+      .def_prop_ro("fused_runs", [](const Kernel& self) { return self.executable().fused_runs(); })
       .def("run", &Kernel::run, "operands"_a, "out"_a, "scalars"_a, "stream"_a, "slices"_a.none(),
            "listener"_a.none())
       .def("__str__", [](const Kernel& self) { return self.executable().describe(); });
