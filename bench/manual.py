@@ -18,11 +18,11 @@ from bench.model import OURS, Figure, Row
 
 ROOT = Path(__file__).parents[1]
 
-#: The suites that the manual reports, and their rounds. They take about 20 minutes on two cores.
+#: The suites that the manual reports, and their rounds. They take about 25 minutes on two cores.
 ROUNDS = {
     **dict.fromkeys(("tiny", "planning", "autograd", "threads", "trinary", "gemm"), 3),
-    **dict.fromkeys(("bf16", "gram", "normwise"), 3),
-    **dict.fromkeys(("native", "process"), 1),
+    **dict.fromkeys(("bf16", "gram", "normwise", "chains", "gates"), 3),
+    **dict.fromkeys(("native", "process", "search"), 1),
     **dict.fromkeys(("tccg_f32", "tccg_f64", "cliffs", "ccsd", "random", "networks"), 2),
     **dict.fromkeys(("transpose", "permute", "reduce", "growth", "jobs"), 2),
 }
@@ -38,7 +38,7 @@ _CONTRACTIONS = {
     "gram": "Large Gram matrices, against `a @ a.T`",
     "normwise": 'Large products with `precision="normwise"`',
     "networks": "Tensor networks, against opt_einsum on the same paths",
-    "autograd": "Forward and backward of three operands, against PyTorch",
+    "autograd": "Forward and backward of networks, against PyTorch",
 }
 _BOUND_BY_MEMORY = {
     "transpose": "HPTT transpositions",
@@ -110,13 +110,15 @@ class Run:
     def rows(self, suite: str) -> list[Row]:
         return [Row(**row) for row in self._suites[suite]["rows"]]
 
+    def figures(self, suite: str) -> list[Figure]:
+        return [Figure(**figure) for figure in self._suites[suite]["figures"]]
+
     def figure(self, suite: str, name: str) -> Figure:
-        return Figure(**{x["name"]: x for x in self._suites[suite]["figures"]}[name])
+        return {figure.name: figure for figure in self.figures(suite)}[name]
 
     def counters(self, suite: str, name: str) -> dict[str, float]:
         """Those that one C++ benchmark reports beside its time."""
-        figures = (Figure(**x) for x in self._suites[suite]["figures"])
-        prefix = f"{name}: "
+        figures, prefix = self.figures(suite), f"{name}: "
         return {x.name.removeprefix(prefix): x.value for x in figures if x.name.startswith(prefix)}
 
     def labelled(self, suite: str, labels: dict[str, str]) -> list[tuple[str, Row]]:
@@ -181,6 +183,35 @@ def _contractions(run: Run) -> str:
         speeds = [_speed(row) for row in run.rows(suite)]
         rows.append([label, len(speeds), *run.summary(suite), sum(x < 1 for x in speeds)])
     return _table("Work | Cases | Geometric mean | Total | Worst | Cases below 1", rows)
+
+
+def _chains(run: Run) -> str:
+    def peak(row: Row) -> str:
+        return f"{run.figure('chains', f'{row.name}, peak_bytes').value:.2f} MiB"
+
+    rows = [
+        [f"`{row.name}`", *_race(row), row.ratios()["the limit"], peak(row)]
+        for row in run.rows("chains")
+    ]
+    means = (run.summary("chains", against)[0] for against in ("fastest peer", "the limit"))
+    rows.append(["Geometric mean", "", "", *means, ""])
+    return _table(
+        "Chain | Fastest peer | einloom | Ratio | Share of the limit | `peak_bytes`", rows
+    )
+
+
+def _gates(run: Run) -> str:
+    rows = [
+        [f"`{row.name}`", *_race(row), _time(row.yardsticks["out=state"])]
+        for row in run.rows("gates")
+    ]
+    return _table("Circuit | qsim | einloom | Ratio | With `out=state`", rows)
+
+
+def _search(run: Run) -> str:
+    found = [x for x in run.figures("search") if x.unit == "log10 multiply-adds"]
+    rows = [(x.name, x.value) for x in found]
+    return _table("Network, searcher and its time | log10 multiply-adds", rows)
 
 
 def _bound_by_memory(run: Run) -> str:
@@ -294,6 +325,9 @@ _REGIONS = {
     "machine": _machine,
     "jobs": _jobs,
     "contractions": _contractions,
+    "chains": _chains,
+    "gates": _gates,
+    "search": _search,
     "bound by memory": _bound_by_memory,
     "losses": _losses,
     "scaling": _scaling,

@@ -56,11 +56,14 @@ def results(tmp_path):
         "versions": {"numpy": "8"},
     }
     settings = Settings(2, 1, True, True, tmp_path, None)
-    yardsticks = dict.fromkeys(("plain copy", "read", "one thread", "ten tenths"), 1.0)
+    against = "plain copy", "read", "one thread", "ten tenths", "the limit", "out=state"
+    yardsticks = dict.fromkeys(against, 1.0)
     figures = [Figure(name, 5, "ms") for name in (*manual._NATIVE, "import einloom, after NumPy")]
     counters = {"geometric mean": 1.1, "summed time": 1.2, "90th percentile": 1.3, "worst": 1.4}
     counters |= {"map wins": 5, "map wins by": 1.5}
     figures += [Figure(f"regret/iterations:1: {name}", x, "") for name, x in counters.items()]
+    figures += [Figure(f"{name}, peak_bytes", 0.25, "MiB") for name in "abc"]
+    figures += [Figure("ring, einloom, 5.0 s", 7.5, "log10 multiply-adds")]
     for suite in manual.ROUNDS:
         is_labelled = suite in ("jobs", "tiny", "planning")
         names = [job.name for job in SUITES[suite].jobs(settings)] if is_labelled else "abc"
@@ -83,6 +86,8 @@ def test_the_manual_gets_its_figures_and_keeps_its_prose(results, monkeypatch):
     assert "| Random contractions (3) | 1.3x | 1.5x |" in readme
     assert "| Random contractions | 3 | 1.26 | 1.50 | 0.50 | 1 |" in page
     assert "| `map` | 5 | 1.50 |" in page
+    assert "| `b` | 2 s | 1 s | 2.00 | 1.00 | 0.25 MiB |" in page
+    assert "| ring, einloom, 5.0 s | 7.50 |" in page
     assert "A peer is faster in 15 of the 45 cases" in page
     assert set(re.findall("<!-- generated: (.*) -->", readme + page)) == set(manual._REGIONS)
     assert (results / "docs/plots/ccsd.png").read_bytes().startswith(b"\x89PNG")
