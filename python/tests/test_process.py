@@ -93,7 +93,7 @@ def test_running_out_of_memory_and_threads_is_survived():
     output = run_python("""
         import resource, numpy as np, einloom
         a, v, out = np.ones((200, 200)), np.ones(4000), np.full((), 7.0)
-        square = np.broadcast_to(1.0, (4000, 4000))
+        square = np.broadcast_to(np.ones((), ">f8"), (4000, 4000))  # Converted, and so not fused.
         einloom.set_num_threads(2)
         large = [
             lambda: einloom.einsum("i,j", v, v)[-1, -1],

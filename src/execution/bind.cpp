@@ -283,15 +283,19 @@ class EinsumExecutable::Binder {
            may_gain_by_fusion(plan_) && !is_runaway();
   }
 
-  /// Intermediates that outgrow the device and dwarf the operands come of a careless path. Fused,
-  /// it would run for days, so it is better refused for its memory.
+  /// An intermediate that outgrows the device, and dwarfs the operands that it is made of, comes of
+  /// a careless path. Fused, that would run for days, so it is better refused for its memory.
   bool is_runaway() const {
     constexpr double dwarfing_ratio = 1024;
-    double bytes = 0;
-    for (int i = 0; i <= self_.output_index(); ++i)
-      bytes += 1.0 * self_.operand(i).layout.size() * size_of(self_.compute_);
-    return self_.peak_bytes_ > capacity_of(settings_.device) &&
-           static_cast<double>(self_.peak_bytes_) > dwarfing_ratio * bytes;
+    const std::size_t capacity = capacity_of(settings_.device);
+    if (self_.peak_bytes_ <= capacity) return false;
+    std::vector<double> made_of;
+    for (const EinsumOperand& input : self_.inputs_)
+      made_of.push_back(static_cast<double>(input.layout.size()));
+    return std::ranges::any_of(plan_.steps, [&](const NetworkStep& step) {
+      made_of.push_back(made_of[step.left] + (step.right < 0 ? 0 : made_of[step.right]));
+      return plan_.bytes_of(step) > capacity / 2 && step.elements > dwarfing_ratio * made_of.back();
+    });
   }
 
   // A fused step could not convert its operands, or make a symmetry exact.

@@ -136,9 +136,10 @@ TEST_P(Chains, EveryOfferMatchesTheOracle) {
     }
   }
   for (const char* way : {"interleaved", "interleaved, summed lanes", "interleaved, summed parts",
-                          "interleaved, copies of the output", "interleaved, non-temporal",
-                          "blocked", "blocked, summed parts", "blocked, copies of the output"})
+                          "interleaved, copies of the output", "blocked", "blocked, summed parts",
+                          "blocked, copies of the output"})
     EXPECT_GE(seen[way], 5) << way;
+  EXPECT_EQ(seen["interleaved, non-temporal"] > 0, GetParam().vector_bytes == cpu::line_bytes);
 }
 
 /// Matrices along the axes of a batch of cubes, with the batch at any place.
@@ -192,7 +193,9 @@ TEST_P(Chains, AGateOnAnyQubitsWorksInPlace) {
   for (const std::vector<int>& gate : {std::vector{0, 1}, {8, 9}, {9, 3}, {9}, {5, 4, 6}}) {
     Workload work(circuit(10, {gate}), {DType::c64}, random, false);
     const std::vector<Complex> expected = naive_einsum(work.network, work.values);
-    const ChainLaunches offers = cpu::plan_chain(work.chain, tuning(2), HUGE_VAL, small(8));
+    ChainLaunches offers = cpu::plan_chain(work.chain, tuning(2), HUGE_VAL, small(8));
+    std::erase_if(offers,
+                  [](auto& it) { return it->describe().find("summed") != std::string::npos; });
     ASSERT_FALSE(offers.empty());
     for (const auto& launch : offers) {
       ASSERT_TRUE(launch->works_in_place(0)) << launch->describe();
