@@ -52,7 +52,14 @@ def test_chains_match_numpy_in_any_type_and_layout():
             if "fused into" in str(plan):
                 engines = [x for x in ("interleaved", "blocked") if x in str(plan)]
                 reached.update([*engines, dtype.kind, "odd" if is_odd else "dense"])
-    assert set(reached) >= {"interleaved", "blocked", "f", "c", "odd", "dense"}, reached
+    assert set(reached) >= {"interleaved", "f", "c", "odd", "dense"}, reached
+
+
+def test_matrices_that_fill_vectors_are_blocked(rng):
+    a, b, c = (small_integers(rng, (1101, 64, 64)) for _ in range(3))
+    plan = einloom.plan("nij,njk,nlk->nil", a, b, c)
+    assert "blocked" in str(plan) and plan.peak_bytes <= 2 * 2**21
+    np.testing.assert_array_equal(plan(a, b, c), a @ b @ c.mT)
 
 
 def test_a_fused_sum_has_the_same_bits_on_every_run():

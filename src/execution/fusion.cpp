@@ -32,8 +32,9 @@ constexpr double much_memory = 32 << 20;
 /// Where a lone step's result outgrows the caches, the model hides more of the ordinary engines'
 /// traffic than they do, since they do not prefetch.
 constexpr double streaming_margin = 1.1;
-/// A shorter run leaves more in memory, so it has to be this much better.
-constexpr double shorter_margin = 0.95;
+/// A shorter run leaves more in memory, so it has to be this much better; or that much, if the
+/// longest would leave nothing as large.
+constexpr double shorter_margin = 0.95, spilling_margin = 0.75;
 
 /// What it takes to plan one step of a candidate, and the share of their time that may go to that.
 constexpr double seconds_to_plan_step = 10e-6, planning_share = 0.05,
@@ -147,14 +148,15 @@ class Fuser {
     return growth;
   }
 
+  bool is_large(int step) const { return plan_.bytes_of(plan_.steps[step]) >= much_memory; }
+  bool has_large(std::span<const int> steps) const {
+    return std::ranges::any_of(steps, [&](int step) { return is_large(step); });
+  }
+
   /// The share of its steps' time within which a run is worth having.
   double margin_of(std::span<const int> steps) const {
     const NetworkStep& root = plan_.steps[steps[0]];
-    const auto is_large = [&](int step) {
-      return plan_.bytes_of(plan_.steps[step]) >= much_memory;
-    };
-    if (steps.size() > 1)
-      return std::ranges::any_of(steps.subspan(1), is_large) ? memory_margin : margin;
+    if (steps.size() > 1) return has_large(steps.subspan(1)) ? memory_margin : margin;
     if (root.flops > 2 * longest_lone_sum * root.elements) return 0;
     if (is_in_output(steps[0]) && is_gate(plan_, root)) return gate_margin;
     return is_large(steps[0]) ? streaming_margin : margin;
@@ -171,8 +173,11 @@ class Fuser {
       const std::span steps = std::span(growth.steps).first(length);
       const double apart = seconds_of(steps);
       const double scale = growth.is_cut_short ? all / apart : 1, rest = all - scale * apart;
+      const bool spills =
+          !growth.is_cut_short && has_large(std::span(growth.steps).subspan(length));
       const double to_beat =
-          best ? (least * shorter_margin - rest) / scale : margin_of(steps) * apart;
+          best ? (least * (spills ? spilling_margin : shorter_margin) - rest) / scale
+               : margin_of(steps) * apart;
       if (apart < least_seconds || to_beat <= 0 || budget <= 0) break;
       budget -= seconds_to_plan_step * static_cast<double>(length);
       Candidate candidate = candidate_of(steps);
