@@ -1,7 +1,7 @@
 """Which intermediates of a network autograd stores, and which a backward pass makes again.
 
 A run of steps that the CPU fuses may be recorded as one contraction. The gradient for each of its
-inputs is then another fused chain, which recomputes in the cache what it needs of the intermediates.
+inputs is then another fused chain, which recomputes in the cache the intermediates that it needs.
 That is more arithmetic and far less traffic than going pair by pair, so the cost model chooses.
 """
 
@@ -113,7 +113,13 @@ def _cut(run: list[Part], root: Part) -> list[list[Part]]:
 
 @remembered
 def _parts(
-    equation: str, dtype: Any, alpha: complex, choices: Choices, shapes: Shapes, needs: Any
+    equation: str,
+    dtype: Any,
+    alpha: complex,
+    choices: Choices,
+    shapes: Shapes,
+    needs: Any,
+    _threads: int,
 ) -> list[Part]:
     whole = Step(equation, dtype, alpha, choices)
     plan = plan_of(whole, shapes)
@@ -130,5 +136,6 @@ def _parts(
 def by_runs(whole: Step, operands: Sequence[Any], shapes: Shapes, run: Callable[..., Any]) -> Any:
     """As `by_pairs`, with a fused run as one step wherever that is faster."""
     needs = tuple([operand.requires_grad for operand in operands])
-    parts = _parts(whole.equation, whole.dtype, whole.alpha, whole.choices, shapes, needs)
+    threads = native.get_num_threads()  # The prices depend on it, and the bits on the choice.
+    parts = _parts(whole.equation, whole.dtype, whole.alpha, whole.choices, shapes, needs, threads)
     return by_parts(parts, operands, run)

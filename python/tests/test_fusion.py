@@ -58,7 +58,8 @@ def test_chains_match_numpy_in_any_type_and_layout():
 def test_matrices_that_fill_vectors_are_blocked(rng):
     a, b, c = (small_integers(rng, (1101, 64, 64)) for _ in range(3))
     plan = einloom.plan("nij,njk,nlk->nil", a, b, c)
-    assert "blocked" in str(plan) and plan.peak_bytes <= 2 * 2**21
+    assert "blocked" in str(plan) or einloom.info()["isa"] == "portable"
+    assert plan.peak_bytes <= 2 * 2**21
     np.testing.assert_array_equal(plan(a, b, c), a @ b @ c.mT)
 
 
@@ -69,6 +70,18 @@ def test_a_fused_sum_has_the_same_bits_on_every_run():
     assert "summed parts" in str(plan)
     copy = pickle.loads(pickle.dumps(plan))
     assert len({each(*operands).tobytes() for each in [plan, copy] * 10}) == 1
+
+
+@pytest.mark.parametrize(
+    ("equation", "shape", "terms"),
+    [("ni,ni,ni->i", (3,), 1), ("nij,njk,nkl->il", (2, 2), 4), ("nij,njk,nki->", (2, 2), 8)],
+)
+def test_the_error_of_a_fused_sum_does_not_grow_with_its_length(equation, shape, terms):
+    einloom.set_num_threads(1)
+    values, length = np.float32([0.7, 0.71, 0.72]), 16_000_000
+    operands = [np.full((length, *shape), value) for value in values]
+    expected = length * terms * values.prod(dtype="f8")
+    np.testing.assert_allclose(einloom.einsum(equation, *operands), expected, rtol=2.5e-5)
 
 
 def test_a_circuit_in_place_takes_no_second_state():

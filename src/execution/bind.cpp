@@ -290,6 +290,7 @@ class EinsumExecutable::Binder {
     const std::size_t capacity = capacity_of(settings_.device);
     if (self_.peak_bytes_ <= capacity) return false;
     std::vector<double> made_of;
+    made_of.reserve(self_.inputs_.size() + plan_.steps.size());
     for (const EinsumOperand& input : self_.inputs_)
       made_of.push_back(static_cast<double>(input.layout.size()));
     return std::ranges::any_of(plan_.steps, [&](const NetworkStep& step) {
@@ -331,9 +332,17 @@ class EinsumExecutable::Binder {
     Fusion fusion = fuse(std::move(problem), *backend_.plan_chain);
     if (fusion.runs.empty()) return;
 
-    const std::size_t stand_in = std::ranges::count(fusion.is_in_output, true) > 0
-                                     ? self_.output_bytes() + workspace_alignment
-                                     : 0;
+    // Passes in the output are no saving if earlier ones need as much room in the arena anyway.
+    std::size_t stand_in = 0;
+    if (std::ranges::count(fusion.is_in_output, true) > 0) {
+      const std::size_t beside = place_intermediates(plan_, fusion, offsets_);
+      std::vector<bool> kept =
+          std::exchange(fusion.is_in_output, std::vector<bool>(plan_.steps.size()));
+      if (beside + self_.output_bytes() / 2 <= place_intermediates(plan_, fusion, offsets_)) {
+        fusion.is_in_output = std::move(kept);
+        stand_in = self_.output_bytes() + workspace_alignment;
+      }
+    }
     reserve_memory(place_intermediates(plan_, fusion, offsets_), stand_in);
     for (const FusedRun& run : fusion.runs) {
       for (const auto& launch : run.launches) {

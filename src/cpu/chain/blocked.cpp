@@ -103,7 +103,8 @@ class BlockedLaunch final : public PartedLaunch {
  public:
   BlockedLaunch(const ChainRequest& request, const Sharing& shared)
       : PartedLaunch(request.chain, shared, request.machine),
-        loop_{.partition = shared.partition, .jumps = jumps(), .terms_per_sum = terms_per_sum} {
+        loop_{.partition = shared.partition, .jumps = jumps(), .terms_per_sum = terms_per_sum},
+        first_to_merge_(request.chain.steps.size() - (shared.sums() > 0 ? 0 : 1)) {
     lay_out();
     const Target for_step{
         .workspace_limit =
@@ -116,8 +117,7 @@ class BlockedLaunch final : public PartedLaunch {
       for (std::size_t step = 0; step < loop_.steps.size(); ++step) {
         launches_.push_back(plan_lowered(problem_of(step, extents), for_step, request.machine));
         step_bytes = std::max(step_bytes, launches_.back()->workspace_bytes());
-        if (shape == 0 && step < chain().steps.size())
-          seconds += launches_.back()->estimated_seconds();
+        if (shape == 0 && step <= first_to_merge_) seconds += launches_.back()->estimated_seconds();
       }
     }
     const auto [shorter, longer] = std::minmax(
@@ -133,12 +133,15 @@ class BlockedLaunch final : public PartedLaunch {
   }
 
  private:
-  // Beyond the chain's steps, there is one to pass on each sum of the cascade. So `tensors_` has
-  // the sums between the intermediates and the output.
+  // Where a sum is cut, the chain's last step makes one part's term by itself: it could add to a
+  // running sum many times over. A further step adds that to the cascade, and one more passes on
+  // each sum. So `tensors_` has the term and the sums between the intermediates and the output.
   void lay_out() {
     const std::vector<std::int64_t> extents = loop_.partition.extents(0, chain().extents);
+    const int sums = sharing().sums();
     tensors_ = chain().tensors;
-    tensors_.insert(tensors_.end() - 1, sharing().sums(), {chain().output().axes, chain().compute});
+    tensors_.insert(tensors_.end() - 1, sums > 0 ? sums + 1 : 0,
+                    {chain().output().axes, chain().compute});
     const int inputs = chain().inputs(), steps = static_cast<int>(tensors_.size()) - inputs;
 
     std::vector<ArenaBlock> blocks;
@@ -146,9 +149,8 @@ class BlockedLaunch final : public PartedLaunch {
       Chain::Tensor& result = tensors_[inputs + step];
       result.axes = dense(result.axes, extents);
       const auto bytes = static_cast<std::size_t>(volume_of(result.axes, extents));
-      const bool is_sum = !chain().is_intermediate(inputs + step);
       blocks.push_back({round_up<std::size_t>(bytes * size_of(result.dtype), line_bytes),
-                        is_sum ? 0 : step, steps});
+                        merges(step) ? 0 : step, steps});
     }
     for (int step = 0; step < std::ssize(chain().steps); ++step) {
       for (const int tensor : {chain().steps[step].left, chain().steps[step].right}) {
@@ -165,7 +167,7 @@ class BlockedLaunch final : public PartedLaunch {
     };
     for (int step = 0; step < steps; ++step) {
       const auto [left, right] = operands_of(step);
-      if (right < 0) loop_.begin_stage();
+      if (std::cmp_greater(step, first_to_merge_)) loop_.begin_stage();
       const Place result = place(inputs + step);
       loop_.steps.push_back(
           {.place = {place(left), place(right), merges(step) ? result : Place{}, result},
@@ -173,7 +175,7 @@ class BlockedLaunch final : public PartedLaunch {
     }
   }
 
-  bool merges(std::size_t step) const { return step + 1 >= chain().steps.size(); }
+  bool merges(std::size_t step) const { return step >= first_to_merge_; }
 
   Chain::Step operands_of(std::size_t step) const {
     if (step < chain().steps.size()) return chain().steps[step];
@@ -219,6 +221,7 @@ class BlockedLaunch final : public PartedLaunch {
   }
 
   Loop loop_;
+  std::size_t first_to_merge_;
   std::vector<Chain::Tensor> tensors_;
   std::vector<LaunchPtr> launches_;  // for each step of shape 0, and then of shape 1
   std::size_t scratch_bytes_ = 0;

@@ -152,7 +152,7 @@ class Counter {
           has_label(body_.tensors[tensor].axes, label))
         run *= static_cast<double>(chain_.extents[label]);
     }
-    const double window = window_bytes / vectors_.word_bytes;
+    const double window = 1.0 * window_bytes / vectors_.word_bytes;
     double& cycles = scheme_.moving[tensor];
     if (lanes_of(scheme_, chain_, tensor, vectors_) != Move::Lanes::apart) {
       cycles = add(event::interleaved_copy, vectors);

@@ -26,7 +26,8 @@ class InterleavedLaunch final : public PartedLaunch {
         table_(*machine.kernels),
         program_(make_program(chain(), scheme, machine)),
         jumps_(jumps()),
-        sums_(std::max<int>(scheme.sharing.sums(), scheme.sums_lanes)),
+        sums_(scheme.sums_lanes ? std::max(1, scheme.sharing.sums(scheme.groups))
+                                : scheme.sharing.sums()),
         arena_pitch_(static_cast<Slot>(scheme.body->vectors * vectors_.bytes)),
         spare_pitch_(static_cast<Slot>(scheme.body->tensors.back().span * vectors_.bytes)),
         spare_bytes_((scheme.sums_lanes ? 1 : scheme.groups) * spare_pitch_),

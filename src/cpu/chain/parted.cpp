@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/checked.hpp"
 #include "cpu/plan/plan.hpp"
 #include "cpu/runtime/threads.hpp"
 #include "problem/sequence.hpp"
@@ -42,12 +43,14 @@ Sharing::Sharing(const Chain& chain, std::vector<Cut> cuts, int most_threads,
 
 double Sharing::most_parts() const {
   const std::int64_t shared = has_copies ? partition.terms() : outputs();
-  return static_cast<double>(ceil_div(shared, threads) * (partition.parts() / shared));
+  const std::int64_t parts = ceil_div(shared, threads) * (partition.parts() / shared);
+  return static_cast<double>(parts);
 }
 
-int Sharing::sums() const {
+int Sharing::sums(std::int64_t terms_in_part) const {
   int count = 0;
-  for (std::int64_t terms = partition.terms(); terms > 1; terms = ceil_div(terms, terms_per_sum))
+  for (std::int64_t terms = saturating_mul(partition.terms(), terms_in_part); terms > 1;
+       terms = ceil_div(terms, terms_per_sum))
     ++count;
   return count;
 }

@@ -29,8 +29,8 @@ struct Sharing {
   std::int64_t outputs() const { return partition.parts() / partition.terms(); }
   /// The parts of the busiest thread.
   double most_parts() const;
-  /// The length of the cascade that a task's terms pass through; 0 if nothing summed is cut.
-  int sums() const;
+  /// The length of the cascade that a task's terms pass through; 0 if there is only one term.
+  int sums(std::int64_t terms_in_part = 1) const;
 
   Partition partition;
   int threads = 1;
