@@ -46,10 +46,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 set(avx2_bytes 32)
 set(avx2_options -O2 -mavx2 -mfma -mf16c)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # GCC would spill pointers to vector registers. Fetching one back then waits behind the arithmetic.
-  list(APPEND avx2_options -mtune-ctrl=^inter_unit_moves_from_vec)
-endif()
 set(avx512_bytes 64)
 set(avx512_options ${avx2_options} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 # The AVX-512 kernels in plain code, so that tests can run them on any processor.
@@ -66,6 +62,14 @@ endif()
 # Emulated matrix units are plain loops, which unoptimised would take most of the tests' time.
 set_source_files_properties(matrix_split.cpp matrix_unit.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,einloom_kernels_emulated>:-O2>")
+
+# GCC would spill pointers to vector registers, and fetching one back waits behind the arithmetic.
+# Other kernels have longer sums to hide that in, and some are slower with spills to the stack.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set(is_avx "$<IN_LIST:$<TARGET_PROPERTY:NAME>,einloom_kernels_avx2$<SEMICOLON>einloom_kernels_avx512>")
+  set_source_files_properties(interleaved_move.cpp interleaved_multiply.cpp PROPERTIES
+    COMPILE_OPTIONS "$<${is_avx}:-mtune-ctrl=^inter_unit_moves_from_vec>")
+endif()
 
 # Lets the compiler turn the branches of a saturating conversion into vector selects.
 set_source_files_properties(convert.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
