@@ -63,6 +63,39 @@ def test_matrices_that_fill_vectors_are_blocked(rng):
     np.testing.assert_array_equal(plan(a, b, c), a @ b @ c.mT)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
+def test_the_same_operand_twice_is_still_exactly_symmetric(rng, dtype):
+    def draw(*shape):
+        values = rng.normal(size=shape)
+        return (values + 1j * rng.normal(size=shape) if "c" in dtype else values).astype(dtype)
+
+    fused = 0
+    for equation, shape, swap in [
+        ("nqi,nq,nqj->nij", (40_001, 5, 4), (0, 2, 1)),
+        ("nqi,nq,nqj->jin", (40_001, 5, 3), (1, 0, 2)),
+        ("nqi,nq,nqj->ij", (40_001, 5, 4), (1, 0)),
+        ("nia,n,njb->niajb", (20_001, 3, 2), (0, 3, 4, 1, 2)),
+        ("niq,njq->nij", (150_001, 4, 4), (0, 2, 1)),
+    ]:
+        terms, x, y = equation.split("->")[0].split(","), draw(*shape), draw(*shape)
+        weights = [draw(*shape[: len(term)]).real for term in terms[1:-1]]
+        for conjugates in (False, True):
+            flags = [conjugates] + [False] * (len(terms) - 1)
+            plan = einloom.plan(equation, x, *weights, x, conj=flags)
+            fused += "interleaved" in str(plan)
+            for other in (y, x):
+                result = plan(x, *weights, other)
+                wide = (x.conj() if conjugates else x).astype("c16")
+                expected = np.einsum(equation, wide, *weights, other)
+                assert abs(result - expected).max() < 1e-5 * abs(expected).max()
+            image = result.transpose(swap)
+            np.testing.assert_array_equal(result, image.conj() if conjugates else image, equation)
+        if result.shape == x.shape:
+            einloom.einsum(equation, x, *weights, x, conj=flags, out=x)
+            np.testing.assert_array_equal(x, result)
+    assert fused >= 2 or einloom.info()["isa"] == "portable"
+
+
 def test_a_fused_sum_has_the_same_bits_on_every_run():
     equation, shapes = CHAINS["weight gradient"]
     operands = [np.random.default_rng(0).normal(size=shape).astype("f4") for shape in shapes]

@@ -64,9 +64,10 @@ class EinsumExecutable::Binder {
     }
     choose_types();
     cut_into_slices();
-    if (network_.operands() > 2 && self_.conversions_.empty() && backend_.uses_symmetry)
+    const bool fuses = may_fuse();
+    if ((network_.operands() > 2 || fuses) && self_.conversions_.empty() && backend_.uses_symmetry)
       twins_ = find_twin_operands(plan_, self_.inputs_, tensors_);
-    if (may_fuse()) fuse_steps();
+    if (fuses) fuse_steps();
     check_limits();
     if (!settings_.device.is_cpu()) leave_room_on_device();
     bind_steps();
@@ -299,7 +300,7 @@ class EinsumExecutable::Binder {
     });
   }
 
-  // A fused step could not convert its operands, or make a symmetry exact.
+  // A fused step could not convert its operands, or keep a symmetry that only its own Plan sees.
   double seconds_if_fusable(int index) const {
     check_stop(stop_);
     const Product product = product_of(index);
@@ -307,9 +308,7 @@ class EinsumExecutable::Binder {
       if (operand->conversion.is_needed()) return 0;
     }
     Problem problem = problem_of(product, 0);
-    if (index == last_step() &&
-        (network_.operands() > 2 ? !twins_.empty() : with_one_factor_twice(problem).has_value()))
-      return 0;
+    if (network_.operands() == 2 && twins_.empty() && with_one_factor_twice(problem)) return 0;
     return cached_plan(std::move(problem), settings_, stop_)->estimated_seconds();
   }
 
@@ -320,6 +319,7 @@ class EinsumExecutable::Binder {
         .plan = plan_,
         .shapes = shapes_,
         .seconds_of = [this](int step) { return seconds_if_fusable(step); },
+        .twins = twins_,
         .may_work_in_output = plan_.sliced.empty() && self_.output_.dtype == self_.compute_ &&
                               output_axes_ == dense(output_axes_, network_.extents),
         .precision = precision_of_steps(),
@@ -344,11 +344,13 @@ class EinsumExecutable::Binder {
       }
     }
     reserve_memory(place_intermediates(plan_, fusion, offsets_), stand_in);
+    const auto is_too_large = [&](const ChainLaunches& launches) {
+      return std::ranges::max(launches, {}, &ChainLaunch::workspace_bytes)->workspace_bytes() >
+             settings_.workspace_limit;
+    };
     for (const FusedRun& run : fusion.runs) {
-      for (const auto& launch : run.launches) {
-        if (launch->workspace_bytes() > settings_.workspace_limit)
-          return reserve_memory(plan_.arena_bytes);
-      }
+      if (is_too_large(run.launches) || std::ranges::any_of(run.symmetric, is_too_large))
+        return reserve_memory(plan_.arena_bytes);
     }
     for (int i = network_.operands(); i < network_.operands() + last_step(); ++i)
       tensors_[i] = std::move(fusion.tensors[i].axes);
@@ -366,11 +368,18 @@ class EinsumExecutable::Binder {
     self_.steps_.push_back(std::move(step));
   }
 
+  Variants variants_of(const ChainLaunches& launches) {
+    Variants plans;
+    plans.reserve(launches.size());
+    for (const auto& launch : launches) plans.push_back({.fused = launch});
+    allow_for(plans);
+    return plans;
+  }
+
   void add_run(const FusedRun& run) {
-    BoundStep step{.last = run.steps.back(), .fused = run.steps};
+    BoundStep step{
+        .plans = variants_of(run.launches), .last = run.steps.back(), .fused = run.steps};
     for (const int tensor : run.inputs) step.inputs.push_back(placed(tensor).place);
-    for (const auto& launch : run.launches) step.plans.push_back({.fused = launch});
-    allow_for(step.plans);
     const Product root = product_of(step.last);
     add_step({.d = root.d, .merges = root.merges}, std::move(step));
   }
@@ -392,9 +401,13 @@ class EinsumExecutable::Binder {
       }
       if (i < last_step() && !plan_.steps[i].per_slice) loop_.steps.back().depends_on = CutSet{0};
     }
-    for (const TwinOperands& pair : twins_) {
-      self_.symmetric_steps_.push_back(
-          {pair.first, pair.second, plan_each_shape(product_of(last_step()), pair)});
+    const FusedRun* const last_run = run_of.empty() ? nullptr : run_of.back();
+    for (std::size_t i = 0; i < twins_.size() && (last_run != nullptr || network_.operands() > 2);
+         ++i) {
+      self_.symmetric_steps_.push_back({twins_[i].first, twins_[i].second,
+                                        last_run != nullptr
+                                            ? variants_of(last_run->symmetric[i])
+                                            : plan_each_shape(product_of(last_step()), twins_[i])});
     }
     for (int level = 0; level < partial_sums_; ++level) {
       loop_.begin_stage();

@@ -128,7 +128,7 @@ class EinsumExecutable {
     std::vector<int> fused;
     std::vector<Place> inputs;
   };
-  /// The network's last step, for a call in which these two inputs are one tensor.
+  /// The network's last step or run, for a call in which these two inputs are one tensor.
   struct SymmetricStep {
     int first, second;
     Variants plans;
@@ -142,6 +142,7 @@ class EinsumExecutable {
   bool writes_early() const { return !plan_->sliced.empty() || last_plan().converting; }
   bool is_direct() const { return steps_.size() == 1 && last_plan().plain && !writes_early(); }
   const StepPlan& last_plan() const { return steps_.back().plans[0]; }
+  const Variants& plans_of(const BoundStep& step, const EinsumCall& call) const;
   Arguments direct_arguments(const EinsumCall& call) const;
   /// out = beta out.
   const StepPlan& scaling() const;

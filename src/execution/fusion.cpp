@@ -32,6 +32,8 @@ constexpr double much_memory = 32 << 20;
 /// Where a lone step's result outgrows the caches, the model hides more of the ordinary engines'
 /// traffic than they do, since they do not prefetch.
 constexpr double streaming_margin = 1.1;
+/// The same run for operands that are one tensor, which has fewer labels to cut.
+constexpr double symmetric_margin = 1.1;
 /// A shorter run leaves more in memory, so it has to be this much better; or that much, if the
 /// longest would leave nothing as large.
 constexpr double shorter_margin = 0.95, spilling_margin = 0.75;
@@ -182,7 +184,8 @@ class Fuser {
       budget -= seconds_to_plan_step * static_cast<double>(length);
       Candidate candidate = candidate_of(steps);
       candidate.run.launches = plan_chain_(chain_of(candidate, 0), problem_.target, to_beat);
-      if (candidate.run.launches.empty()) continue;
+      if (candidate.run.launches.empty() || !plan_symmetric(candidate, symmetric_margin * apart))
+        continue;
       least = scale * candidate.run.launches[0]->estimated_seconds() + rest;
       best = std::move(candidate);
     }
@@ -199,8 +202,24 @@ class Fuser {
     return true;
   }
 
+  // Which of them runs is known only at the call, so none may be slow.
+  bool plan_symmetric(Candidate& candidate, double seconds_to_beat) const {
+    if (candidate.run.steps.back() != last_step()) return true;
+    for (const TwinOperands& pair : problem_.twins) {
+      ChainLaunches& launches = candidate.run.symmetric.emplace_back();
+      for (std::size_t shape = 0; shape < problem_.shapes.size(); ++shape) {
+        const ChainLaunches found =
+            plan_chain_(chain_of(candidate, shape, pair), problem_.target, seconds_to_beat);
+        if (found.empty()) return false;
+        launches.push_back(found[0]);
+      }
+    }
+    return true;
+  }
+
   bool is_in_output(int step) const {
-    return step == last_step() ? problem_.may_work_in_output : fusion_.is_in_output[step];
+    return step == last_step() ? problem_.may_work_in_output && problem_.twins.empty()
+                               : fusion_.is_in_output[step];
   }
 
   Candidate candidate_of(std::span<const int> steps) {
@@ -229,7 +248,8 @@ class Fuser {
     return candidate;
   }
 
-  Chain chain_of(const Candidate& candidate, std::size_t shape) const {
+  Chain chain_of(const Candidate& candidate, std::size_t shape,
+                 const TwinOperands& pair = {}) const {
     const FusedRun& run = candidate.run;
     std::vector<int> numbers = run.inputs;
     for (const int step : run.steps) numbers.push_back(operands_ + step);
@@ -239,7 +259,8 @@ class Fuser {
     const int root = run.steps.back();
     Chain chain{.compute = root == last_step() ? compute_type(plan_.dtype)
                                                : fusion_.tensors[operands_ + root].dtype,
-                .precision = problem_.precision};
+                .precision = problem_.precision,
+                .symmetry = pair.symmetry};
     for (const int step : run.steps) {
       chain.steps.push_back(
           {index_of(numbers, plan_.steps[step].left), index_of(numbers, plan_.steps[step].right)});
@@ -256,6 +277,7 @@ class Fuser {
         if (index == std::ssize(labels)) {
           labels.push_back(label);
           chain.extents.push_back(extents[label]);
+          if (!pair.twins.empty()) chain.twins.push_back(pair.twins[label]);
         }
         label = index;
       }

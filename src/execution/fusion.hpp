@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "einsum/network_plan.hpp"
+#include "execution/twin_operands.hpp"
 #include "problem/chain.hpp"
 
 namespace einloom::detail {
@@ -25,6 +26,8 @@ struct FusedRun {
   std::vector<int> steps;   ///< in order, so the root is last
   std::vector<int> inputs;  ///< the plan's number for each of the chain's
   ChainLaunches launches;   ///< one for each shape of slice
+  /// If the root is the last step, the same for each of the problem's `twins`.
+  std::vector<ChainLaunches> symmetric;
 };
 
 struct FusionProblem {
@@ -35,6 +38,7 @@ struct FusionProblem {
   std::span<const std::vector<std::int64_t>> shapes;
   /// Of a step by itself, in one slice; 0 for one that has to stay by itself.
   std::function<double(int step)> seconds_of;
+  std::span<const TwinOperands> twins;
   bool may_work_in_output = false;
   Precision precision = Precision::standard;
   Target target;

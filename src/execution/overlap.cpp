@@ -67,7 +67,7 @@ bool EinsumExecutable::overlaps_output(int index, const EinsumCall& call) const 
 
 bool EinsumExecutable::may_write_output_from(std::size_t first, const EinsumCall& call) const {
   for (std::size_t i = first; i < steps_.size(); ++i) {
-    const ChainLaunch* const chain = steps_[i].plans[0].fused.get();
+    const ChainLaunch* const chain = plans_of(steps_[i], call)[0].fused.get();
     const std::span inputs =
         chain != nullptr ? std::span(steps_[i].inputs) : std::span(loop_.steps[i].place).first(2);
     for (int input = 0; input < std::ssize(inputs); ++input) {

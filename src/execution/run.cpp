@@ -124,17 +124,10 @@ class EinsumExecutable::Runner {
     loop.finish();
   }
 
-  const Variants& plans_of(const BoundStep& step) const {
-    for (const auto& [first, second, plans] : self_.symmetric_steps_) {
-      if (is_last(step) && call_.inputs[first] == call_.inputs[second]) return plans;
-    }
-    return step.plans;
-  }
-
   bool is_last(const BoundStep& step) const { return step.last + 1 == std::ssize(plan_.steps); }
 
   void run_step(const BoundStep& step, std::size_t shape, const Arguments& arguments) {
-    const StepPlan& plan = plans_of(step)[shape];
+    const StepPlan& plan = self_.plans_of(step, call_)[shape];
     const bool passes_on_a_sum = step.last < 0;
     if (passes_on_a_sum) return plan.run(arguments);
 
@@ -169,6 +162,15 @@ class EinsumExecutable::Runner {
   double done_work_ = 0;
   double total_work_ = 0;
 };
+
+const EinsumExecutable::Variants& EinsumExecutable::plans_of(const BoundStep& step,
+                                                             const EinsumCall& call) const {
+  for (const auto& [first, second, plans] : symmetric_steps_) {
+    if (step.last + 1 == std::ssize(plan_->steps) && call.inputs[first] == call.inputs[second])
+      return plans;
+  }
+  return step.plans;
+}
 
 Arguments EinsumExecutable::direct_arguments(const EinsumCall& call) const {
   const auto input = [&](Role role) {

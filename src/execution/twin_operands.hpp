@@ -1,7 +1,7 @@
 #pragma once
 
 // Two operands of an einsum that make its result symmetric if they are one tensor, as the first
-// and last of `ki,k,kj->ij` do. With no third operand, the step's own `Plan` sees that.
+// and last of `ki,k,kj->ij` do. With no third operand, an unfused step's own `Plan` sees that.
 
 #include <cstdint>
 #include <span>

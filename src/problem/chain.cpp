@@ -15,6 +15,8 @@ LabelIds carried_labels(const Chain& chain) {
     std::erase_if(carried,
                   [&](LabelId label) { return !has_label(chain.tensors[tensor].axes, label); });
   }
+  if (chain.symmetry != Symmetry::none)
+    std::erase_if(carried, [&](LabelId label) { return chain.twins[label] != 0; });
   return carried;
 }
 

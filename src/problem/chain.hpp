@@ -42,6 +42,9 @@ struct Chain {
   /// Of the last step. The others compute in the type of their result.
   DType compute{};
   Precision precision = Precision::standard;
+  /// As a Problem's, and a planner has to make it exact: see twins.hpp. `twins` is by label.
+  Symmetry symmetry = Symmetry::none;
+  std::vector<std::int8_t> twins;
 
   int inputs() const { return static_cast<int>(tensors.size() - steps.size()); }
   int output_index() const { return static_cast<int>(tensors.size()) - 1; }
@@ -53,7 +56,7 @@ struct Chain {
   }
 };
 
-/// The labels that the steps only carry.
+/// The labels that the steps only carry. Twins are not among them: a part needs both whole.
 LabelIds carried_labels(const Chain& chain);
 
 /// Each pointer is to the element at index zero. The output overlaps nothing, except that it may

@@ -232,7 +232,8 @@ class BlockedLaunch final : public PartedLaunch {
 void offer_blocked(const ChainRequest& request, ChainLaunches& offers) {
   const auto& [chain, target, machine, seconds_to_beat] = request;
   const double room = machine.tuning->chain.l2_blocked_part * machine.l2.bytes;
-  if (busiest_step_bytes(chain, chain.extents) <= room * target.threads ||
+  if (chain.symmetry != Symmetry::none ||
+      busiest_step_bytes(chain, chain.extents) <= room * target.threads ||
       (interleaved_takes(chain) && has_only_tiny_matrices(chain)))
     return;
   std::vector<Cut> cuts = choose_cuts(chain, room, target.threads);

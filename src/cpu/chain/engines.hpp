@@ -19,7 +19,7 @@ struct ChainRequest {
 bool interleaved_takes(const Chain& chain);
 void offer_interleaved(const ChainRequest& request, ChainLaunches& offers);
 
-/// Any chain of several steps whose intermediates outgrow L2.
+/// Any chain of several steps whose intermediates outgrow L2, unless it has a symmetry.
 void offer_blocked(const ChainRequest& request, ChainLaunches& offers);
 
 }  // namespace einloom::detail::cpu

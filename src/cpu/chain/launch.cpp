@@ -244,6 +244,12 @@ class InterleavedLaunch::Worker {
     const MoveTables& store = program_.store;
     auto* const output = const_cast<char*>(locate(store.operand, part_));
     const std::int64_t filled = scheme_.sums_lanes ? 1 : filled_lanes();
+    if (const Symmetry symmetry = self_.chain().symmetry; symmetry != Symmetry::none) {
+      const Reflection reflection{{program_.reflected.data(), std::ssize(program_.reflected)},
+                                  plain_blend().imaginary,
+                                  symmetry == Symmetry::hermitian};
+      for (int i = 0; i < output_groups(); ++i) kernels_.reflect(reflection, values.group(i));
+    }
     const bool adds = !arguments_.beta.is_zero();
     const Buffer old = spare(0);
     if (adds) kernels_.load(store.view(old.group_pitch), output, filled, old.data, ahead_);

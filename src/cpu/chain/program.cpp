@@ -100,6 +100,7 @@ class Compiler {
     for (const auto [label, stride] : body_.tensors.back().axes)
       extend(elements, chain_.extents[label], slot(stride));
     program_.elements.assign(elements.begin(), elements.end());
+    if (chain_.symmetry != Symmetry::none) program_.reflected = reflected();
     return std::move(program_);
   }
 
@@ -119,6 +120,22 @@ class Compiler {
   std::int64_t byte_stride(int tensor, LabelId label) const {
     const Chain::Tensor& whole = chain_.tensors[tensor];
     return stride_along(whole.axes, label) * static_cast<std::int64_t>(size_of(whole.dtype));
+  }
+
+  std::vector<Spot> reflected() const {
+    const Axes& axes = body_.tensors.back().axes;
+    std::vector<Spot> pairs{{}};
+    for (const StridedLabel& axis : axes) {
+      const auto twin = std::ranges::find_if(axes, [&](const StridedLabel& other) {
+        const std::int8_t number = chain_.twins[axis.label];
+        return number != 0 && other != axis && chain_.twins[other.label] == number;
+      });
+      extend(
+          pairs, chain_.extents[axis.label],
+          Spot{.left = slot(axis.stride), .out = slot((twin != axes.end() ? *twin : axis).stride)});
+    }
+    std::erase_if(pairs, [](const Spot& pair) { return pair.left > pair.out; });
+    return pairs;
   }
 
   bool output_outgrows_caches() const {

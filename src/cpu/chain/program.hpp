@@ -81,6 +81,7 @@ struct Program {
   std::vector<Stage> stages;
   MoveTables store;
   std::vector<Slot> elements;   ///< of the result, from its origin
+  std::vector<Spot> reflected;  ///< those on one side of a symmetric result, and their images
   std::vector<Stream> streams;  ///< the output's is last
   int parts_ahead = 1;          ///< of the one in hand, for the one that is prefetched
   /// Whether the output outgrows the caches, and is written in whole lines if it begins with one.

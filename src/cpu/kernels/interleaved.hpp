@@ -85,6 +85,14 @@ struct Blend {
   int lanes;  ///< of x that count; the others are taken for 0
 };
 
+/// Copies each element at `left` to its `out`, as the conjugate if `conjugates`. One that is its
+/// own conjugate becomes real.
+struct Reflection {
+  Table<Spot> pairs;
+  Slot imaginary;  ///< as a Blend's
+  bool conjugates;
+};
+
 inline constexpr int most_rows = 6, most_columns = 16;
 
 struct Kernels {
@@ -97,6 +105,7 @@ struct Kernels {
   void (*blend)(const Blend& blend, const char* x, const char* y, char* out);
   /// Puts the sum of a vector's lanes into all of them.
   void (*fold)(Table<Slot> elements, char* arena);
+  void (*reflect)(const Reflection& reflection, char* arena);
   /// By `Right`, rows - 1 and columns - 1. Null where there is no such micro-tile.
   Multiply multiply[3][most_rows][most_columns];
 };

@@ -160,6 +160,19 @@ void fold(Table<Slot> elements, char* arena) {
   }
 }
 
+template <class T>
+void reflect(const Reflection& given, char* arena) {
+  using V = Vec<T>;
+  const auto [pairs, imaginary, conjugates] = given;
+  for (std::int64_t i = 0; i < pairs.count; ++i) {
+    const Spot pair = pairs.entries[i];
+    store(arena + pair.out, load<V>(arena + pair.left));
+    if (imaginary == 0) continue;
+    const V part = load<V>(arena + pair.left + imaginary);
+    store(arena + pair.out + imaginary, !conjugates ? part : pair.left == pair.out ? V{} : -part);
+  }
+}
+
 /// Beside the sums, the registers hold a vector for each row and one for a column.
 constexpr bool is_built(Right kind, int rows, int columns) {
   if (rows * columns + rows + 1 > vector_registers) return false;
@@ -178,7 +191,11 @@ constexpr void add_tile(Kernels& all) {
 
 template <class T, int... Index>
 constexpr Kernels kernels_of(std::integer_sequence<int, Index...> /*tiles*/) {
-  Kernels all{.load = load_part<T>, .store = store_part<T>, .blend = blend<T>, .fold = fold<T>};
+  Kernels all{.load = load_part<T>,
+              .store = store_part<T>,
+              .blend = blend<T>,
+              .fold = fold<T>,
+              .reflect = reflect<T>};
   // A fold expression this long is beyond Clang's limit.
   [[maybe_unused]] const int each[]{(add_tile<T, Index>(all), 0)...};
   return all;
