@@ -35,18 +35,21 @@ double busiest_step_bytes(const Chain& chain, std::span<const std::int64_t> exte
 }
 
 // Every part reads all of an operand that lacks a label, so those that the large operands have are
-// cut first, from the outermost inwards. Empty if that is not enough.
+// cut first, beginning with those that leave the longest runs in all of them. Empty if that is not
+// enough.
 std::vector<Cut> choose_cuts(const Chain& chain, double room, int threads) {
   LabelIds labels = carried_labels(chain);
-  if (labels.empty()) return {};
-  const Axes& leader = chain.tensors[largest_operand(chain, labels)].axes;
   std::ranges::sort(labels, {}, [&](LabelId label) {
-    double repeated = 0;
+    double repeated = 0, runs = 0;
     for (int tensor = 0; tensor <= chain.output_index(); ++tensor) {
-      if (!chain.is_intermediate(tensor) && !has_label(chain.tensors[tensor].axes, label))
+      if (chain.is_intermediate(tensor)) continue;
+      const std::int64_t stride = std::abs(stride_along(chain.tensors[tensor].axes, label));
+      if (stride == 0)
         repeated += chain.bytes(tensor);
+      else
+        runs += chain.elements(tensor) / static_cast<double>(stride);
     }
-    return std::tuple(std::max(repeated, room), -std::abs(stride_along(leader, label)), label);
+    return std::tuple(std::max(repeated, room), runs, label);
   });
 
   std::vector<std::int64_t> extents = chain.extents;
@@ -77,11 +80,21 @@ bool has_only_tiny_matrices(const Chain& chain) {
   });
 }
 
+/// Of one part of an input or the output.
+double run_bytes(const Chain::Tensor& tensor, std::span<const std::int64_t> extents) {
+  std::int64_t run = 1;
+  for (const auto [label, stride] : tensor.axes) {
+    if (std::abs(stride) == run) run *= extents[label];
+  }
+  return static_cast<double>(run) * static_cast<double>(size_of(tensor.dtype));
+}
+
 /// To read the inputs and write the output. The steps are priced as if those were in the cache.
 double traffic_seconds(const Chain& chain, const Sharing& sharing, const Machine& machine) {
   const double room = machine.tuning->chain.l2_unprefetched * machine.l2.bytes;
   const std::vector<std::int64_t> extents = sharing.partition.extents(0, chain.extents);
   Work work;
+  double stalls = 0;
   for (int tensor = 0; tensor <= chain.output_index(); ++tensor) {
     if (chain.is_intermediate(tensor)) continue;
     // A cut that an input lacks has it read again, unless what came between is still in L2.
@@ -95,8 +108,13 @@ double traffic_seconds(const Chain& chain, const Sharing& sharing, const Machine
     }
     work.working_set += chain.bytes(tensor);
     work.bytes += times * chain.bytes(tensor);
+    // Cuts that shorten its runs leave lines partly used, and the prefetchers no time to start.
+    const double run = run_bytes(whole, extents), runs = times * chain.bytes(tensor) / run;
+    if (between <= room || run == run_bytes(whole, chain.extents)) continue;
+    work.bytes += runs * std::max(0.0, line_bytes - run);
+    stalls += runs * machine.tuning->prices[event::memory_run] / sharing.threads;
   }
-  return traffic_cycles(work, sharing.threads, machine) / machine.tuning->hertz;
+  return (traffic_cycles(work, sharing.threads, machine) + stalls) / machine.tuning->hertz;
 }
 
 class BlockedLaunch final : public PartedLaunch {
