@@ -138,25 +138,9 @@ Cost cost_of(const Graph& graph, const Tree& tree) {
   return cost;
 }
 
-Tree order_for_memory(const Graph& graph, const Tree& tree) {
-  if (tree.size() < 3) return tree;
-  const int leaves = graph.size();
-  const int root = leaves + static_cast<int>(tree.size()) - 1;
-
-  // Of two subtrees, the first should be the one whose peak most exceeds what it leaves behind.
-  Frontier frontier(graph);
-  std::vector<double> held(root + 1);
-  std::vector<double> peak(root + 1);
-  Tree turned = tree;
-  for (auto& [left, right] : turned) {
-    const int result = frontier.merge(left, right);
-    if (peak[left] - held[left] < peak[right] - held[right]) std::swap(left, right);
-    held[result] = frontier.volume(result);
-    peak[result] =
-        std::max({peak[left], held[left] + peak[right], held[left] + held[right] + held[result]});
-  }
-
-  // Depth first from the root, right before left, meets the merges in the reverse of that order.
+Tree depth_first(const Tree& tree, const Tree& turned) {
+  const int leaves = static_cast<int>(tree.size()) + 1, root = 2 * leaves - 2;
+  // Depth first from the root, right before left, meets the merges in reverse.
   std::vector<int> number(root + 1);
   for (int leaf = 0; leaf < leaves; ++leaf) number[leaf] = leaf;
   int next = root;
@@ -174,6 +158,26 @@ Tree order_for_memory(const Graph& graph, const Tree& tree) {
     ordered[number[tensor] - leaves] = {number[left], number[right]};
   }
   return ordered;
+}
+
+Tree order_for_memory(const Graph& graph, const Tree& tree) {
+  if (tree.size() < 3) return tree;
+  const int root = graph.size() + static_cast<int>(tree.size()) - 1;
+
+  // Of two subtrees, the first should be the one whose peak most exceeds what it leaves behind.
+  Frontier frontier(graph);
+  std::vector<double> held(root + 1);
+  std::vector<double> peak(root + 1);
+  Tree turned = tree;
+  for (auto& [left, right] : turned) {
+    const int result = frontier.merge(left, right);
+    if (peak[left] - held[left] < peak[right] - held[right]) std::swap(left, right);
+    held[result] = frontier.volume(result);
+    peak[result] =
+        std::max({peak[left], held[left] + peak[right], held[left] + held[right] + held[result]});
+  }
+
+  return depth_first(tree, turned);
 }
 
 }  // namespace einloom::detail

@@ -91,6 +91,10 @@ inline constexpr double tie_break_weight = 1e-3;
 
 Cost cost_of(const Graph& graph, const Tree& tree);
 
+/// The same tree, merged depth first. Its merges may come in any order that ends with the root.
+/// `turned` has them too, each with the input that is to be made first on its left.
+Tree depth_first(const Tree& tree, const Tree& turned);
+
 /// The same tree, merged depth first and in the order that keeps the fewest elements alive (Liu,
 /// "On the storage requirement in the out-of-core multifrontal method for sparse factorization",
 /// ACM TOMS 12, 1986).

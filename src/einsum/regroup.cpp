@@ -103,24 +103,6 @@ class Passes {
   std::vector<int> left_, order_;
 };
 
-/// Numbers the merges anew, so that each comes after those that it reads.
-Tree sorted(const Tree& tree, int leaves) {
-  std::vector<int> order{leaves + static_cast<int>(tree.size()) - 1};
-  for (std::size_t i = 0; i < order.size(); ++i) {
-    for (const int child : {tree[order[i] - leaves].left, tree[order[i] - leaves].right}) {
-      if (child >= leaves) order.push_back(child);
-    }
-  }
-  std::vector<int> number(leaves + tree.size());
-  std::iota(number.begin(), number.end(), 0);
-  Tree merges;
-  for (auto node = order.rbegin(); node != order.rend(); ++node) {
-    number[*node] = leaves + static_cast<int>(merges.size());
-    merges.push_back({number[tree[*node - leaves].left], number[tree[*node - leaves].right]});
-  }
-  return merges;
-}
-
 }  // namespace
 
 std::optional<Tree> regroup_gates(const Graph& graph, const Tree& tree) {
@@ -158,7 +140,7 @@ std::optional<Tree> regroup_gates(const Graph& graph, const Tree& tree) {
     });
     for (std::size_t i = 0; i < stem.size(); ++i) turned[stem[i] - leaves].right = order[i];
   }
-  return has_stems ? std::optional(sorted(turned, leaves)) : std::nullopt;
+  return has_stems ? std::optional(depth_first(turned, turned)) : std::nullopt;
 }
 
 }  // namespace einloom::detail

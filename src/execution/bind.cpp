@@ -231,7 +231,7 @@ class EinsumExecutable::Binder {
     return {.factor = {&tensors_[tensor], step_types_[step].result},
             .place = is_fused && fusion_.is_in_output[step]
                          ? Place{self_.output_index()}
-                         : in_arena(is_fused ? offsets_[step] : plan_.steps[step].offset)};
+                         : in_arena(is_fused ? fusion_.offsets[step] : plan_.steps[step].offset)};
   }
 
   /// The partial sums lie behind the arena. The level after them is the output.
@@ -280,24 +280,11 @@ class EinsumExecutable::Binder {
   bool may_fuse() const {
     const bool is_free =
         settings_.algorithm == Algorithm::automatic || settings_.algorithm == Algorithm::patient;
-    return backend_.plan_chain != nullptr && is_free && settings_.workspace != Workspace::min &&
-           may_gain_by_fusion(plan_) && !is_runaway();
-  }
-
-  /// An intermediate that outgrows the device, and dwarfs the operands that it is made of, comes of
-  /// a careless path. Fused, that would run for days, so it is better refused for its memory.
-  bool is_runaway() const {
-    constexpr double dwarfing_ratio = 1024;
+    if (backend_.plan_chain == nullptr || !is_free || settings_.workspace == Workspace::min ||
+        !may_gain_by_fusion(plan_))
+      return false;
     const std::size_t capacity = capacity_of(settings_.device);
-    if (self_.peak_bytes_ <= capacity) return false;
-    std::vector<double> made_of;
-    made_of.reserve(self_.inputs_.size() + plan_.steps.size());
-    for (const EinsumOperand& input : self_.inputs_)
-      made_of.push_back(static_cast<double>(input.layout.size()));
-    return std::ranges::any_of(plan_.steps, [&](const NetworkStep& step) {
-      made_of.push_back(made_of[step.left] + (step.right < 0 ? 0 : made_of[step.right]));
-      return plan_.bytes_of(step) > capacity / 2 && step.elements > dwarfing_ratio * made_of.back();
-    });
+    return self_.peak_bytes_ <= capacity || !is_runaway(plan_, self_.inputs_, capacity);
   }
 
   // A fused step could not convert its operands, or keep a symmetry that only its own Plan sees.
@@ -322,6 +309,7 @@ class EinsumExecutable::Binder {
         .twins = twins_,
         .may_work_in_output = plan_.sliced.empty() && self_.output_.dtype == self_.compute_ &&
                               output_axes_ == dense(output_axes_, network_.extents),
+        .output_bytes = self_.output_bytes(),
         .precision = precision_of_steps(),
         .target = {settings_.device, settings_.threads, room}};
     problem.tensors.reserve(network_.operands() + plan_.steps.size());
@@ -332,18 +320,8 @@ class EinsumExecutable::Binder {
     Fusion fusion = fuse(std::move(problem), *backend_.plan_chain);
     if (fusion.runs.empty()) return;
 
-    // Passes in the output are no saving if earlier ones need as much room in the arena anyway.
-    std::size_t stand_in = 0;
-    if (std::ranges::count(fusion.is_in_output, true) > 0) {
-      const std::size_t beside = place_intermediates(plan_, fusion, offsets_);
-      std::vector<bool> kept =
-          std::exchange(fusion.is_in_output, std::vector<bool>(plan_.steps.size()));
-      if (beside + self_.output_bytes() / 2 <= place_intermediates(plan_, fusion, offsets_)) {
-        fusion.is_in_output = std::move(kept);
-        stand_in = self_.output_bytes() + workspace_alignment;
-      }
-    }
-    reserve_memory(place_intermediates(plan_, fusion, offsets_), stand_in);
+    reserve_memory(fusion.arena_bytes,
+                   fusion.works_in_output() ? self_.output_bytes() + workspace_alignment : 0);
     const auto is_too_large = [&](const ChainLaunches& launches) {
       return std::ranges::max(launches, {}, &ChainLaunch::workspace_bytes)->workspace_bytes() >
              settings_.workspace_limit;
@@ -432,7 +410,6 @@ class EinsumExecutable::Binder {
   std::vector<StepTypes> step_types_;
   std::vector<TwinOperands> twins_;
   Fusion fusion_;
-  std::vector<std::size_t> offsets_;               // by step, in the arena that fusion leaves
   std::vector<std::vector<std::int64_t>> shapes_;  // the labels' extents in each shape of slice
   int partial_sums_ = 0;
   std::size_t arena_bytes_ = 0, engine_bytes_ = 0;

@@ -58,7 +58,7 @@ class Fuser {
     for (int root = last_step(); root >= 0; --root) {
       if (is_taken[root] || !may_join(root, root)) continue;
       std::optional<Candidate> best = best_run(root);
-      if (!best || !plan_short_slices(*best)) continue;
+      if (!best || !plan_shapes(*best, best->run.launches, HUGE_VAL)) continue;
       for (const int step : best->run.steps) is_taken[step] = true;
       if (const int state = best->state; state >= 0) {
         const int tensor = best->run.inputs[state];
@@ -97,12 +97,6 @@ class Fuser {
            (index != root || step.flops >= least_flops) && seconds_of(index) > 0;
   }
 
-  double volume_of(const LabelIds& labels) const {
-    double product = 1;
-    for (const LabelId label : labels) product *= static_cast<double>(problem_.shapes[0][label]);
-    return product;
-  }
-
   struct Growth {
     std::vector<int> steps;  ///< in the order in which they join
     /// How many of them each candidate has. It has all that it can without carrying less.
@@ -131,7 +125,7 @@ class Fuser {
       const auto fits = [&](int step) {
         fewer.clear();
         std::ranges::set_intersection(carried, plan_.steps[step].labels, std::back_inserter(fewer));
-        const double batch = volume_of(fewer);
+        const double batch = volume_of(fewer, problem_.shapes[0]);
         return batch >= least_batch &&
                std::max(largest, plan_.steps[step].elements) * element <=
                    batch * most_inner_bytes &&
@@ -192,12 +186,14 @@ class Fuser {
     return best;
   }
 
-  bool plan_short_slices(Candidate& candidate) const {
-    for (std::size_t shape = 1; shape < problem_.shapes.size(); ++shape) {
+  /// Adds a launch for each shape of slice that `launches` lacks. Says whether all have one.
+  bool plan_shapes(const Candidate& candidate, ChainLaunches& launches, double seconds_to_beat,
+                   const TwinOperands& pair = {}) const {
+    while (launches.size() < problem_.shapes.size()) {
       const ChainLaunches found =
-          plan_chain_(chain_of(candidate, shape), problem_.target, HUGE_VAL);
+          plan_chain_(chain_of(candidate, launches.size(), pair), problem_.target, seconds_to_beat);
       if (found.empty()) return false;
-      candidate.run.launches.push_back(found[0]);
+      launches.push_back(found[0]);
     }
     return true;
   }
@@ -205,16 +201,9 @@ class Fuser {
   // Which of them runs is known only at the call, so none may be slow.
   bool plan_symmetric(Candidate& candidate, double seconds_to_beat) const {
     if (candidate.run.steps.back() != last_step()) return true;
-    for (const TwinOperands& pair : problem_.twins) {
-      ChainLaunches& launches = candidate.run.symmetric.emplace_back();
-      for (std::size_t shape = 0; shape < problem_.shapes.size(); ++shape) {
-        const ChainLaunches found =
-            plan_chain_(chain_of(candidate, shape, pair), problem_.target, seconds_to_beat);
-        if (found.empty()) return false;
-        launches.push_back(found[0]);
-      }
-    }
-    return true;
+    return std::ranges::all_of(problem_.twins, [&](const TwinOperands& pair) {
+      return plan_shapes(candidate, candidate.run.symmetric.emplace_back(), seconds_to_beat, pair);
+    });
   }
 
   bool is_in_output(int step) const {
@@ -294,21 +283,8 @@ class Fuser {
   Fusion fusion_;
 };
 
-}  // namespace
-
-bool may_gain_by_fusion(const NetworkPlan& plan) {
-  return std::ranges::any_of(plan.steps, [&](const NetworkStep& step) {
-    return step.right >= 0 && step.flops >= least_flops &&
-           (plan.steps.size() > 1 || step.flops <= 2 * longest_lone_sum * step.elements);
-  });
-}
-
-Fusion fuse(FusionProblem problem, ChainPlanner& plan_chain) {
-  return Fuser(std::move(problem), plan_chain).run();
-}
-
-std::size_t place_intermediates(const NetworkPlan& plan, const Fusion& fusion,
-                                std::vector<std::size_t>& offsets) {
+/// Gives the intermediates that are left their offsets, and the arena its size.
+void place_intermediates(const NetworkPlan& plan, Fusion& fusion) {
   // A run's steps all happen when its root does.
   const int count = static_cast<int>(plan.steps.size());
   std::vector<int> time(count);
@@ -327,10 +303,47 @@ std::size_t place_intermediates(const NetworkPlan& plan, const Fusion& fusion,
         blocks[made].last_step = step.per_slice && !plan.steps[made].per_slice ? count : time[i];
     }
   }
-  const std::size_t bytes = place_blocks(blocks);
-  offsets.resize(count);
-  std::ranges::transform(blocks, offsets.begin(), &ArenaBlock::offset);
-  return bytes;
+  fusion.arena_bytes = place_blocks(blocks);
+  fusion.offsets.resize(count);
+  std::ranges::transform(blocks, fusion.offsets.begin(), &ArenaBlock::offset);
+}
+
+}  // namespace
+
+bool may_gain_by_fusion(const NetworkPlan& plan) {
+  return std::ranges::any_of(plan.steps, [&](const NetworkStep& step) {
+    return step.right >= 0 && step.flops >= least_flops &&
+           (plan.steps.size() > 1 || step.flops <= 2 * longest_lone_sum * step.elements);
+  });
+}
+
+bool is_runaway(const NetworkPlan& plan, std::span<const EinsumOperand> inputs,
+                std::size_t capacity) {
+  constexpr double dwarfing_ratio = 1024;
+  std::vector<double> made_of;
+  made_of.reserve(inputs.size() + plan.steps.size());
+  for (const EinsumOperand& input : inputs)
+    made_of.push_back(static_cast<double>(input.layout.size()));
+  return std::ranges::any_of(plan.steps, [&](const NetworkStep& step) {
+    made_of.push_back(made_of[step.left] + (step.right < 0 ? 0 : made_of[step.right]));
+    return plan.bytes_of(step) > capacity / 2 && step.elements > dwarfing_ratio * made_of.back();
+  });
+}
+
+Fusion fuse(FusionProblem problem, ChainPlanner& plan_chain) {
+  const NetworkPlan& plan = problem.plan;
+  const std::size_t output_bytes = problem.output_bytes;
+  Fusion fusion = Fuser(std::move(problem), plan_chain).run();
+  if (fusion.runs.empty()) return fusion;
+  place_intermediates(plan, fusion);
+  if (!fusion.works_in_output()) return fusion;
+
+  // Passes in the output are no saving if earlier ones need as much room in the arena anyway.
+  Fusion apart = fusion;
+  apart.is_in_output.assign(plan.steps.size(), false);
+  place_intermediates(plan, apart);
+  if (fusion.arena_bytes + output_bytes / 2 <= apart.arena_bytes) return fusion;
+  return apart;
 }
 
 }  // namespace einloom::detail

@@ -9,6 +9,8 @@
 // A circuit that is too long for one run takes several passes over its state. They all work in
 // place, in the output, whose layout the intermediates between them are given.
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -40,6 +42,7 @@ struct FusionProblem {
   std::function<double(int step)> seconds_of;
   std::span<const TwinOperands> twins;
   bool may_work_in_output = false;
+  std::size_t output_bytes = 0;
   Precision precision = Precision::standard;
   Target target;
 };
@@ -50,15 +53,21 @@ struct Fusion {
   std::vector<Chain::Tensor> tensors;
   /// By step, whether its result lies in the output until a later run overwrites it.
   std::vector<bool> is_in_output;
+  /// By step, where the intermediates that are left lie in the arena.
+  std::vector<std::size_t> offsets;
+  std::size_t arena_bytes = 0;
+
+  bool works_in_output() const { return std::ranges::count(is_in_output, true) > 0; }
 };
 
 /// A quick test, which spares small einsums all the rest.
 bool may_gain_by_fusion(const NetworkPlan& plan);
 
-Fusion fuse(FusionProblem problem, ChainPlanner& plan_chain);
+/// An intermediate that outgrows the device, and dwarfs the operands that it is made of, comes of a
+/// careless path. Fused, that would run for days, so it is better refused for its memory.
+bool is_runaway(const NetworkPlan& plan, std::span<const EinsumOperand> inputs,
+                std::size_t capacity);
 
-/// Where the intermediates that are left lie in the arena, by step. Returns its size.
-std::size_t place_intermediates(const NetworkPlan& plan, const Fusion& fusion,
-                                std::vector<std::size_t>& offsets);
+Fusion fuse(FusionProblem problem, ChainPlanner& plan_chain);
 
 }  // namespace einloom::detail

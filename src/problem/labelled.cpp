@@ -12,6 +12,12 @@ double volume_of(const Axes& axes, std::span<const std::int64_t> extents) {
   return product;
 }
 
+double volume_of(const LabelIds& labels, std::span<const std::int64_t> extents) {
+  double product = 1;
+  for (const LabelId label : labels) product *= static_cast<double>(extents[label]);
+  return product;
+}
+
 Axes dense(Axes axes, std::span<const std::int64_t> extents) {
   std::int64_t size = 1;
   for (auto& [label, stride] : axes)

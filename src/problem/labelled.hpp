@@ -37,6 +37,7 @@ inline std::int64_t stride_along(const Axes& axes, LabelId label) {
 
 /// Here and below, `extents` are by label.
 double volume_of(const Axes& axes, std::span<const std::int64_t> extents);
+double volume_of(const LabelIds& labels, std::span<const std::int64_t> extents);
 
 /// The same labels in the same order, with no gaps.
 Axes dense(Axes axes, std::span<const std::int64_t> extents);

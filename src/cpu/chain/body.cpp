@@ -41,7 +41,7 @@ class Builder {
 
  private:
   double size_of(const Body::Tensor& tensor) const {
-    return tensor.words() * detail::volume_of(tensor.axes, chain_.extents);
+    return tensor.words() * volume_of(tensor.axes, chain_.extents);
   }
 
   static double room_of(const Body::Tensor& tensor) {
@@ -79,7 +79,7 @@ class Builder {
     Body::Tensor& left = body_.tensors[step.left];
     const Body::Tensor &right = body_.tensors[step.right], &result = body_.tensors[step.result];
     if (left.is_complex != result.is_complex || step.columns.size() > step.terms.size()) return;
-    const double columns = volume_of(step.columns, chain_) * right.words();
+    const double columns = volume_of(step.columns, chain_.extents) * right.words();
     const auto& tiles = kernels_.multiply[static_cast<int>(Right::constant)][0];
     if (right.is_constant ? columns > most_columns || !tiles[static_cast<int>(columns) - 1]
                           : columns > 1)
@@ -140,12 +140,6 @@ class Builder {
 std::optional<Body> make_body(const Chain& chain, const LabelIds& batch, double most_vectors,
                               const Kernels& kernels) {
   return Builder(chain, kernels).build(batch, most_vectors);
-}
-
-double volume_of(const LabelIds& labels, const Chain& chain) {
-  double product = 1;
-  for (const LabelId label : labels) product *= static_cast<double>(chain.extents[label]);
-  return product;
 }
 
 }  // namespace einloom::detail::cpu::interleaved

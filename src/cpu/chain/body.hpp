@@ -43,6 +43,4 @@ struct Body {
 std::optional<Body> make_body(const Chain& chain, const LabelIds& batch, double most_vectors,
                               const Kernels& kernels);
 
-double volume_of(const LabelIds& labels, const Chain& chain);
-
 }  // namespace einloom::detail::cpu::interleaved

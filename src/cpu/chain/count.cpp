@@ -18,8 +18,8 @@ struct Sizes {
 Sizes sizes_of(const Body::Step& step, const Scheme& scheme, const Chain& chain) {
   const Body::Tensor &left = scheme.body->tensors[step.left],
                      &right = scheme.body->tensors[step.right];
-  Sizes sizes{volume_of(step.entries, chain), volume_of(step.rows, chain),
-              volume_of(step.columns, chain), volume_of(step.terms, chain)};
+  Sizes sizes{volume_of(step.entries, chain.extents), volume_of(step.rows, chain.extents),
+              volume_of(step.columns, chain.extents), volume_of(step.terms, chain.extents)};
   if (left.is_complex && right.is_complex) sizes.terms *= 2;
   if (right.is_constant) {
     sizes.rows *= scheme.groups;
@@ -81,7 +81,7 @@ class Counter {
 
   double vectors_of(int index) const {
     const Body::Tensor& tensor = body_.tensors[index];
-    return scheme_.groups * tensor.words() * detail::volume_of(tensor.axes, chain_.extents);
+    return scheme_.groups * tensor.words() * volume_of(tensor.axes, chain_.extents);
   }
 
   struct TileCounts {

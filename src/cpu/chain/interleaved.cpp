@@ -71,7 +71,8 @@ LabelIds largest_family(const LabelIds& carried, const Chain& chain) {
     if (std::ranges::count(largest, label) != 0) continue;
     LabelIds family = carried;
     std::erase_if(family, [&](LabelId x) { return !are_in_the_same_operands(chain, x, label); });
-    if (volume_of(family, chain) > volume_of(largest, chain)) largest = std::move(family);
+    if (volume_of(family, chain.extents) > volume_of(largest, chain.extents))
+      largest = std::move(family);
   }
   return largest;
 }
@@ -137,7 +138,7 @@ class Chooser {
 
   bool has_short_sums_and_small_constants(const Body& body) const {
     return std::ranges::all_of(body.steps, [&](const Body::Step& step) {
-      return volume_of(step.terms, chain_) <= tuning_.longest_sum &&
+      return volume_of(step.terms, chain_.extents) <= tuning_.longest_sum &&
              (!body.tensors[step.right].is_constant ||
               chain_.bytes(step.right) <= tuning_.l2_constant * machine_.l2.bytes);
     });

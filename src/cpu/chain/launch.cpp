@@ -196,7 +196,7 @@ class InterleavedLaunch::Worker {
   }
 
   Blend plain_blend() const {
-    return {.elements = {program_.elements.data(), std::ssize(program_.elements)},
+    return {.elements = table_of(program_.elements),
             .imaginary = scheme_.body->tensors.back().is_complex ? self_.vectors_.bytes : 0,
             .lanes = self_.vectors_.lanes()};
   }
@@ -245,8 +245,7 @@ class InterleavedLaunch::Worker {
     auto* const output = const_cast<char*>(locate(store.operand, part_));
     const std::int64_t filled = scheme_.sums_lanes ? 1 : filled_lanes();
     if (const Symmetry symmetry = self_.chain().symmetry; symmetry != Symmetry::none) {
-      const Reflection reflection{{program_.reflected.data(), std::ssize(program_.reflected)},
-                                  plain_blend().imaginary,
+      const Reflection reflection{table_of(program_.reflected), plain_blend().imaginary,
                                   symmetry == Symmetry::hermitian};
       for (int i = 0; i < output_groups(); ++i) kernels_.reflect(reflection, values.group(i));
     }

@@ -8,11 +8,6 @@
 namespace einloom::detail::cpu::interleaved {
 namespace {
 
-template <class Entry>
-Table<Entry> table_of(const std::vector<Entry>& entries) {
-  return {entries.data(), std::ssize(entries)};
-}
-
 /// Gives a table one more index, which varies slowest. `moved(entry, i)` is an entry at index i.
 template <class Entry>
 void extend_by(std::vector<Entry>& table, std::int64_t extent, auto moved) {
@@ -159,7 +154,7 @@ class Compiler {
 
   MoveTables move_of(int index) {
     const Body::Tensor& tensor = body_.tensors[index];
-    const double words = tensor.words() * detail::volume_of(tensor.axes, chain_.extents);
+    const double words = tensor.words() * volume_of(tensor.axes, chain_.extents);
     const auto turns = scheme_.groups * ceil_div(static_cast<std::size_t>(words), vectors_.lanes());
     MoveTables move{.operand = std::min(index, chain_.inputs()),
                     .origin = slot(tensor.origin),

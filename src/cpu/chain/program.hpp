@@ -10,6 +10,11 @@
 
 namespace einloom::detail::cpu::interleaved {
 
+template <class Entry>
+Table<Entry> table_of(const std::vector<Entry>& entries) {
+  return {entries.data(), std::ssize(entries)};
+}
+
 /// The tables of a `Move`, for an input or the output.
 struct MoveTables {
   int operand = 0;  ///< the output is the one after the last input

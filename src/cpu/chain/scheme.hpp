@@ -56,7 +56,7 @@ struct Runs {
   Axes across;                        ///< the strides between them, in bytes
   std::vector<std::int64_t> extents;  ///< by label
 
-  double count() const { return detail::volume_of(across, extents); }
+  double count() const { return volume_of(across, extents); }
 };
 Runs runs_of(const Scheme& scheme, const Chain& chain, int tensor);
 
