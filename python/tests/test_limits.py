@@ -167,7 +167,10 @@ PINNING = """
             os.sched_setaffinity(0, {min(every)})
             work()
         def masks():
-            tasks = set(map(int, os.listdir("/proc/self/task"))) - ended
+            # A joined thread may still be leaving, which can cut a listing short.
+            while any(os.path.exists(f"/proc/self/task/{task}") for task in ended):
+                os.sched_yield()
+            tasks = map(int, os.listdir("/proc/self/task"))
             return [os.sched_getaffinity(task) for task in tasks]
 """
 ALONE = {"OPENBLAS_NUM_THREADS": "1", "EINLOOM_NUM_THREADS": "", "OMP_NUM_THREADS": ""}
