@@ -23,7 +23,7 @@ EXAMPLES = """examples:
   python -m bench networks --networks FOLDER
   python -m bench tccg_f32 tiny planning --against OTHER_BUILD
 """
-_LIBRARIES = ("numpy", "torch", "jax", "pytblis", "opt_einsum", "cotengra", "pyscf", "quimb")
+_LIBRARIES = ("numpy", "torch", "jax", "pytblis", "opt_einsum", "cotengra", "pyscf", "quimb", "physics-tenpy", "symmray")
 
 
 def _arguments() -> argparse.Namespace:
@@ -52,14 +52,16 @@ def _arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=3, help="timed rounds after the warm-up (default: 3)")
     add("--threads", type=int, help="for every contender (default: all that this process may use)")
     add("--networks", type=Path, help="the folder of the network files")
+    add("--blocks", type=Path, help="the folder of the block structures")
     add("--build", type=Path, default=Path("build/release"), help="the build to measure")
     add("--output", type=Path, default=Path("build/results"), help="gets the JSON and the plots")
     add("--no-plot", action="store_true", help="write no plots")
     arguments = parser.parse_args()
     if arguments.manual and (arguments.suites or arguments.filter.pattern):
         parser.error("--manual chooses its own suites and cases")
-    if arguments.manual and not (arguments.networks and any(arguments.networks.glob("*.json"))):
-        parser.error("--manual needs --networks, with a folder of network files")
+    for name in ("networks", "blocks") if arguments.manual else ():
+        if not ((folder := getattr(arguments, name)) and any(folder.glob("*.json"))):
+            parser.error(f"--manual needs --{name}, with a folder of JSON files")
     return arguments
 
 
@@ -163,6 +165,7 @@ def main() -> int:
         peers=not arguments.alone,
         build=arguments.build,
         networks=arguments.networks,
+        blocks=arguments.blocks,
     )
     from bench import manual
     from bench.suites import SUITES

@@ -22,6 +22,7 @@ class Settings:
     peers: bool
     build: Path
     networks: Path | None
+    blocks: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ BENEATH: dict[str, set[str]] = {
     "cpu": _BASE,
     "cuda": _BASE,
     "einsum": _BASE,
+    "structure": _BASE | {"einsum"},
     "ops": _BASE | {"cpu"},
-    "execution": _BASE | {"cpu", "einsum", "ops"},
+    "execution": _BASE | {"cpu", "einsum", "structure", "ops"},
     "io": {"core", "memory", "ops"},
 }
 
@@ -34,6 +35,7 @@ CPU_BENEATH: dict[str, set[str]] = {
     "panel": {"kernels", "runtime", "common"},
     "plan": {"kernels", "runtime", "common", "engines", "gett", "panel"},
     "chain": {"kernels", "runtime", "common", "plan"},
+    "grouped": {"kernels", "runtime", "common", "plan"},
 }
 
 #: The one file that names the back ends, each by the `backend.hpp` in its folder.

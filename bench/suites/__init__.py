@@ -12,6 +12,7 @@ from bench.suites import (
     products,
     programs,
     scaling,
+    structure,
 )
 
 _MODULES = (
@@ -22,6 +23,7 @@ _MODULES = (
     scaling,
     networks,
     chains,
+    structure,
     programs,
     native,
     footprint,

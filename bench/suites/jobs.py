@@ -22,6 +22,7 @@ _JOBS = {
     "gccsd": ("coupled_cluster GCCSD water cc-pVDZ", 1e-8),
     "lanczos": ("lanczos", 1e-8),
     "quimb_dmrg": ("quimb_dmrg", 1e-8),
+    **{f"tenpy_{bond}": (f"tenpy_dmrg {bond}", 1e-10) for bond in (64, 128, 256)},
     "transformer": ("transformer", 1e-3),
     "stresses": ("small_calls stresses", 1e-8),
     "blocks": ("small_calls blocks", 1e-8),

@@ -10,6 +10,7 @@
 // - Names in `einloom::detail` are not public, and may change in any release.
 
 #include <einloom/arithmetic.hpp>
+#include <einloom/block_sparse.hpp>
 #include <einloom/device.hpp>
 #include <einloom/dtype.hpp>
 #include <einloom/einsum.hpp>
@@ -25,5 +26,6 @@
 #include <einloom/scalar.hpp>
 #include <einloom/shape.hpp>
 #include <einloom/stream.hpp>
+#include <einloom/symmetric.hpp>
 #include <einloom/tensor.hpp>
 #include <einloom/tensor_ref.hpp>

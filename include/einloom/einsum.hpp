@@ -22,6 +22,7 @@
 #include <einloom/op.hpp>
 #include <einloom/operation.hpp>
 #include <einloom/path.hpp>
+#include <einloom/symmetric.hpp>
 #include <einloom/tensor.hpp>
 
 namespace einloom {
@@ -57,6 +58,12 @@ struct EinsumOperand {
   EinsumOperand(const Source& tensor, Op unary = Op::identity)
       : dtype(tensor.dtype()), layout(tensor.layout()), op(unary), device(tensor.device()) {}
 
+  /// With its promise, which then has to hold for the tensors of every execution.
+  EinsumOperand(const Symmetric& operand, Op unary = Op::identity)
+      : EinsumOperand(operand.tensor, unary) {
+    symmetry = operand.symmetry;
+  }
+
   /// From a description alone: `{DType::f32, Layout({2, 3})}`.
   EinsumOperand(DType type, Layout memory, Op unary = Op::identity)
       : dtype(type), layout(std::move(memory)), op(unary) {}
@@ -65,6 +72,7 @@ struct EinsumOperand {
   Layout layout;
   Op op;                         ///< applied to each element as it is read; an output has none
   std::optional<Device> device;  ///< known when it was described by a tensor
+  Permutations symmetry;         ///< of an input, before its operator is applied
 };
 
 /// A list as an argument: braces, or a container of anything that converts to `T`, such as a vector
@@ -179,11 +187,24 @@ EINLOOM_API void einsum(Subscripts equation, const ListOf<ConstTensorRef>& input
 
 namespace detail {
 
+EINLOOM_API void symmetric_einsum(Subscripts equation, std::span<const Symmetric> inputs,
+                                  const TensorRef& output, const ExecuteOptions& execution,
+                                  const PathOptions& search, const PlanOptions& options);
+
 EINLOOM_API TensorCore einsum_result(Subscripts equation,
                                      std::span<const ConstTensorRef* const> inputs,
                                      MemoryResource& memory);
 
 }  // namespace detail
+
+/// The same, where some of the inputs are `Symmetric`. It also throws `InvalidArgument` for a
+/// symmetry that is no permutation, or that exchanges unequal extents.
+template <class = void>  // so that a list of plain tensors prefers the function above
+void einsum(Subscripts equation, const ListOf<Symmetric>& inputs, const TensorRef& output,
+            const ExecuteOptions& execution = {}, const PathOptions& search = {},
+            const PlanOptions& options = {}) {
+  detail::symmetric_einsum(equation, inputs.items(), output, execution, search, options);
+}
 
 /// The same, into a new row-major tensor in the built-in memory of the first operand's kind.
 ///

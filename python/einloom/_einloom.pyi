@@ -39,6 +39,7 @@ class Spec:
     device: Final[str]
     conjugate: Final[bool]
     is_native: Final[bool]
+    def with_symmetry(self, even: _Shapes, odd: _Shapes, /) -> Spec: ...
 
 @final
 class Array(Spec):
@@ -140,6 +141,66 @@ class Kernel(Routine):
         listener: _Listener,
     ) -> None: ...
 
+@final
+class Blocks:
+    """A block-sparse tensor. For each mode, `edges` has an int64 array: 0 and each section's end."""
+
+    sections: Final[list[list[int]]]
+    shape: Final[_Shape]
+    count: Final[int]
+    dtype: Final[str]
+    @staticmethod
+    def borrow(
+        edges: Sequence[Any],
+        coordinates: Any,
+        blocks: Sequence[Any],
+        dtype: str | None,
+        factors: Sequence[complex] = (),
+    ) -> Blocks: ...
+    @staticmethod
+    def whole(array: Any, /) -> Blocks:
+        """A dense array, to be read in the sections of the other operands."""
+    @staticmethod
+    def from_dense(array: Any, edges: Sequence[Any], /) -> Blocks: ...
+    def write_to(self, zeros: Any, /) -> None: ...
+    def add(self, other: Blocks, factor: float, /) -> Blocks: ...
+    def require_distinct(self) -> None: ...
+    def coordinates(self) -> Any: ...
+    def views(self) -> list[Any]:
+        """An array for each block of a result."""
+
+@final
+class SparsePlan:
+    path: Final[list[list[int]]]
+    flops: Final[float]
+    peak_bytes: Final[int]
+
+def contract(
+    equation: object,
+    operands: tuple[Blocks, ...],
+    out: Blocks | None = None,
+    alpha: complex = 1,
+    beta: complex = 0,
+    conj: _Flags = None,
+    dtype: str | None = None,
+    optimize: _Optimize = "auto",
+    precision: str = "standard",
+    memory_limit: int | None = None,
+    sorts_by_last: bool = False,
+    listener: _Listener = None,
+) -> Blocks | None: ...
+def plan_sparse(
+    equation: object,
+    operands: tuple[Blocks, ...],
+    conj: _Flags,
+    dtype: str,
+    optimize: _Optimize,
+    precision: str,
+    memory_limit: int | None,
+    seconds: float | None,
+    listener: _Listener,
+) -> SparsePlan: ...
+def check_permutations(even: _Shapes, odd: _Shapes, shape: _Shape, /) -> None: ...
 def from_numpy(array: object, /) -> Array | None: ...
 def from_dlpack(capsule: object, conjugate: bool = False) -> Array: ...
 def rent(spec: Spec, stream: Stream, /) -> Array: ...

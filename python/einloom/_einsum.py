@@ -7,18 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from . import _arguments, _torch_loader, _types
+from . import _arguments, _sparse_einsum, _torch_loader, _types
 from . import _einloom as native
 from ._arguments import Casting, Equation, Optimize, Options, Order, Precision
+from ._block_sparse import BlockSparse
 from ._call import Call, kernel_for, refuse_units
 from ._frameworks import (
     DLPACK,
     TORCH,
     framework_of,
+    is_followed,
     result_framework,
     stands_in_for_tensor,
     view_places,
 )
+from ._symmetric import Symmetric, declare, unwrap
 
 
 def einsum(
@@ -43,7 +46,9 @@ def einsum(
             or digit, or any other character above ASCII. The form
             ``einsum(a, [0, 1], b, [1, 2], [0, 2])`` works too.
         operands: Anything with DLPack or ``__array__``, of any strides, all on one device.
-        out: Receives the result, and is returned. It may overlap the operands.
+            Any may be a `Symmetric` or a `BlockSparse`.
+        out: Receives the result, and is returned. It may overlap the operands. A `BlockSparse`
+            receives just the blocks that it has.
         dtype: The type to compute in. By default the promoted type of the operands and `out`.
         order: The layout of a new result. The default is "C", and "K" lets the planner choose.
         casting: Which conversions to `dtype` and into `out` are allowed.
@@ -63,6 +68,7 @@ def einsum(
     Returns:
         A torch, CuPy or JAX array if an operand is one, and otherwise NumPy's. One operand with
         nothing to sum gives a view, unless `out`, `dtype`, `order`, `alpha` or `conj` is given.
+        If an operand is a `BlockSparse`, so is the result, with the blocks that can be non-zero.
 
     Raises:
         ValueError: The equation, a shape or an option makes no sense.
@@ -115,6 +121,29 @@ def _learn(inputs: Any, out: Any, scalars: Any, settings: Any, is_recorded: Any 
 _FAST = native.FastPath(_learn)
 
 
+def _learn_symmetric(inputs: Any, out: Any, scalars: Any, *settings: Any) -> native.Kernel:
+    equation, options, symmetries, is_torch = settings
+    specs = declare(inputs, symmetries)
+    return kernel_for(equation, specs, out, Options(*options), scalars, is_torch)
+
+
+_FAST_SYMMETRIC = native.FastPath(_learn_symmetric)
+
+
+def _symmetric_einsum(
+    equation: Equation, operands: Any, out: Any, options: Options, scalars: Any
+) -> Any:
+    arrays, symmetries = unwrap(operands)
+    # A gradient is with respect to every element, whatever the symmetry of their values.
+    if any(is_followed(array) or stands_in_for_tensor(array) for array in arrays):
+        return _einsum(equation, arrays, out, options, scalars, None)
+    settings = equation, tuple(options), symmetries, result_framework(arrays) is TORCH
+    if (result := _FAST_SYMMETRIC.call(arrays, out, scalars, settings)) is not None:
+        return result
+    call = Call("einsum", arrays, out, may_be_lazy=True)
+    return call.run(_learn_symmetric(call.inputs, call.target, scalars, *settings), scalars)
+
+
 def _einsum(
     equation: Equation, operands: Any, out: Any, options: Options, scalars: Any, conj: Any
 ) -> Any:
@@ -125,6 +154,10 @@ def _einsum(
         _arguments.check_count(len(operands))
     if conj is not None:
         options = options._replace(conj=_arguments.flags(conj, len(operands)))
+    if isinstance(out, BlockSparse) or any(isinstance(x, BlockSparse) for x in operands):
+        return _sparse_einsum.einsum(equation, operands, out, options, scalars)
+    if any(isinstance(operand, Symmetric) for operand in operands):
+        return _symmetric_einsum(equation, operands, out, options, scalars)
     are_tensors = all(framework_of(operand) is TORCH for operand in operands)
     if not are_tensors:
         refuse_units("einsum", operands, out)

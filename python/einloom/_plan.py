@@ -12,12 +12,14 @@ import numpy as np
 
 from . import _arguments, _torch_loader, _types
 from . import _einloom as native
-from ._arguments import Optimize, Options, Precision
+from ._arguments import Equation, Optimize, Options, Precision
+from ._block_sparse import BlockSparse
 from ._call import Call, check_out, refuse_units
 from ._einsum import einsum
 from ._frameworks import TORCH, is_followed, result_framework, stands_in_for_tensor
 from ._progress import Listener, listening
 from ._recipe import Recipe, from_state
+from ._symmetric import Symmetric, Symmetries, declare, unwrap
 
 # Kernels that a plan keeps, for operands of different strides.
 _KERNELS = 8
@@ -36,20 +38,25 @@ class Plan:
         raise TypeError("a Plan is made by einloom.plan")
 
     def _start(
-        self, recipe: Recipe, steps: native.NetworkPlan, specs: list[native.Spec] | None = None
+        self,
+        recipe: Recipe,
+        steps: native.NetworkPlan,
+        specs: list[native.Spec] | None = None,
+        symmetries: Symmetries = (),
     ) -> None:
         self._recipe = recipe
         self._steps = steps
         self._path = tuple(map(tuple, steps.path))
         self._specs = specs
+        self._symmetries = symmetries
 
     @functools.cached_property
     def _kernels(self) -> native.FastPath:
         r, steps = self._recipe, self._steps
 
-        def bind(inputs: Any, out: Any, *_: Any) -> native.Kernel:
+        def bind(inputs: Any, out: Any, _: Any, symmetries: Symmetries = ()) -> native.Kernel:
             r.check(inputs, out)
-            return steps.bind(inputs, out, r.precision, r.conj)
+            return steps.bind(declare(inputs, symmetries), out, r.precision, r.conj)
 
         return native.FastPath(bind, calls=_KERNELS * math.ceil(len(r.shapes) / 4))
 
@@ -57,7 +64,7 @@ class Plan:
         """For the arrays that were planned for, or else for dense ones."""
         r = self._recipe
         specs = self._specs or [native.Spec(r.dtype, shape, r.device) for shape in r.shapes]
-        return self._kernels.find(tuple(specs), None, (1, 0))
+        return self._kernels.find(tuple(specs), None, (1, 0), self._symmetries)
 
     @property
     def path(self) -> list[tuple[int, ...]]:
@@ -112,24 +119,29 @@ class Plan:
 
         if executor is not None and comm is not None:
             raise ValueError("plan: give an executor or a communicator, not both")
+        if any(isinstance(operand, BlockSparse) for operand in (*operands, out)):
+            raise TypeError("plan: it was made for dense operands, not for a BlockSparse")
+        symmetries: Symmetries = ()
+        if any(isinstance(operand, Symmetric) for operand in operands):
+            operands, symmetries = unwrap(operands)
         may_record = is_whole and out is None
         if may_record and any(is_followed(x) or stands_in_for_tensor(x) for x in operands):
             return self._record(operands)
-        if is_whole and not progress:
+        if is_whole and not progress and not symmetries:
             result = _torch_loader.attempt(self._kernels, operands, out, (1, 0), ())
             if result is not None:
                 return result
         ranges = None if slices is None else _ranges(slices, self.num_slices)
         with listening(progress, "contracting") as listener:
             if executor is None and comm is None:
-                return self._run(operands, out, ranges, listener)
+                return self._run(operands, out, ranges, listener, symmetries)
             # A search by the clock gives each rank another plan.
             shared = self if comm is None else comm.bcast(self)
             return shared._share(operands, out, ranges, executor, comm, listener)
 
-    def _run(self, operands: Sequence[Any], out: Any, ranges: Any, listener: Any) -> Any:
+    def _run(self, operands: Sequence[Any], out: Any, ranges: Any, listener: Any, symmetries: Symmetries = ()) -> Any:
         call = Call("plan", operands, out, may_be_lazy=True)
-        kernel = self._kernels.find(tuple(call.inputs), call.target, (1, 0))
+        kernel = self._kernels.find(tuple(call.inputs), call.target, (1, 0), symmetries)
         return call.run(kernel, slices=ranges, listener=listener)
 
     def _share(self, operands: Sequence[Any], out: Any, ranges: Any, *workers: Any) -> Any:
@@ -226,6 +238,18 @@ def _describe(
     ], dtype
 
 
+def _plan_sparse(
+    equation: Equation, operands: Sequence[Any], options: Options, device: Any, *search: Any
+) -> Plan:
+    from ._sparse_plan import SparsePlan
+
+    if device is not None and str(device) != "cpu":
+        raise ValueError(f"plan: device is {device}, but block-sparse tensors work only on the CPU")
+    dtype = options.dtype or "float32"  # which widens no other
+    stand_ins = [np.broadcast_to(np.zeros((), dtype), x) if _is_shape(x) else x for x in operands]
+    return SparsePlan(equation, stand_ins, options, *search)
+
+
 def plan(
     equation: Any,
     /,
@@ -244,6 +268,7 @@ def plan(
     Args:
         equation: As for `einsum`.
         arrays_or_shapes: A tuple, or a list of integers, is a shape. The plan keeps no array.
+            If one is a `BlockSparse`, the path is the best for its blocks, and there are no slices.
         optimize: As for `einsum`.
         memory_limit: Bytes for everything but the operands and the result.
         search_seconds: Searches for this long. Without it the search is counted in steps, and
@@ -264,6 +289,11 @@ def plan(
         isinstance(search_seconds, Real) and 0 <= float(search_seconds) < math.inf
     ):
         raise ValueError(f"plan: search_seconds is {search_seconds!r}, not a length of time")
+    if any(isinstance(operand, BlockSparse) for operand in operands):
+        return _plan_sparse(equation, operands, options._replace(conj=flags), device, search_seconds, progress)
+    symmetries: Symmetries = ()
+    if any(isinstance(operand, Symmetric) for operand in operands):
+        operands, symmetries = unwrap(operands)
     # Shapes alone on the CPU leave nothing to describe or to refuse, so kernels can wait.
     if device is None and precision == "standard" and set(map(type, operands)) == {tuple}:
         specs, shapes, torch_rules = None, operands, options.sums_ellipsis
@@ -280,7 +310,7 @@ def plan(
 
     made = Plan.__new__(Plan)
     recipe = Recipe(equation, shapes, dtype, device, precision, limit, torch_rules, flags)
-    made._start(recipe, steps, specs)
+    made._start(recipe, steps, specs, symmetries)
     if specs:
         made._planned_kernel()
     return made
@@ -297,7 +327,10 @@ def einsum_path(
     """
     equation, operands = _arguments.split(equation, operands)
     options = _arguments.options(None, None, "safe", optimize, "standard", None)
-    specs, dtype = _describe("einsum_path", operands, None, None, shapes=False)
+    if any(isinstance(operand, BlockSparse) for operand in operands):
+        made = _plan_sparse(equation, operands, options, None, None, False)
+        return ["einsum_path", *made.path], str(made)
+    specs, dtype = _describe("einsum_path", unwrap(operands)[0], None, None, shapes=False)
     network = native.network(equation, [spec.shape for spec in specs], may_sum_ellipsis=True)
     steps = native.search(network, dtype, options.optimize, specs[0].device)
     return ["einsum_path", *map(tuple, steps.path)], str(steps)

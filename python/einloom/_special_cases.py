@@ -11,13 +11,16 @@ import numpy as np
 from . import _arguments, _torch_loader, _units
 from . import _einloom as native
 from ._arguments import Options
+from ._block_sparse import BlockSparse
 from ._call import Call, refuse_units
 from ._einsum import einsum, learn_contraction
 from ._frameworks import DLPACK, TORCH, framework_of, result_framework, stands_in_for_tensor
+from ._symmetric import Symmetric
 
 
 def _with_shape(operation: str, array: Any) -> tuple[Any, tuple[int, ...]]:
-    array = framework_of(array).adopt(array)
+    if not isinstance(array, (BlockSparse, Symmetric)):
+        array = framework_of(array).adopt(array)
     if hasattr(array, "shape"):
         return array, tuple(array.shape)
     return array, Call(operation, [array], None).inputs[0].shape
@@ -137,6 +140,8 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
 
     For a copy at the speed of memory, use ``einsum("ij->ji", a, order="C")``.
     """
+    if isinstance(a, Symmetric):
+        a = a.array
     if stands_in_for_tensor(a):
         from . import _torch
 
@@ -150,6 +155,8 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
     order = _axes("transpose", range(rank)[::-1] if axes is None else axes, rank)
     if len(order) != rank:
         raise ValueError(f"transpose: {len(order)} axes were given for shape {shape}")
+    if isinstance(a, BlockSparse):
+        return a._transposed(order)
     framework = framework_of(a)
     if framework is DLPACK:
         return np.from_dlpack(a).transpose(order)

@@ -16,6 +16,7 @@
 #include "core/dtypes.hpp"
 #include "core/names.hpp"
 #include "memory/cache.hpp"
+#include "structure/symmetry.hpp"
 
 namespace einloom::python {
 namespace {
@@ -124,6 +125,18 @@ nb::ndarray<> to_dlpack(nb::pointer_and_handle<Array> self) {
           array.device->index};
 }
 
+Permutations to_permutations(nb::handle even, nb::handle odd) {
+  Permutations symmetry;
+  for (const nb::handle axes : even) symmetry.even.push_back(to_shape(axes));
+  for (const nb::handle axes : odd) symmetry.odd.push_back(to_shape(axes));
+  return symmetry;
+}
+
+Spec with_symmetry(Spec spec, nb::handle even, nb::handle odd) {
+  spec.symmetry = to_permutations(even, odd);
+  return spec;
+}
+
 }  // namespace
 
 Spec spec_of(nb::handle array) {
@@ -177,6 +190,7 @@ void bind_arrays(nb::module_& module) {
       .def_prop_ro("strides", [](const Spec& self) { return to_tuple(self.layout.strides()); })
       .def_prop_ro("device", [](const Spec& self) { return to_string(*self.device); })
       .def_prop_ro("conjugate", [](const Spec& self) { return self.op == Op::conj; })
+      .def("with_symmetry", with_symmetry)
       .def_prop_ro("is_native",
                    [](const Spec& self) { return self.encoding == detail::Encoding::native; });
 
@@ -186,6 +200,9 @@ void bind_arrays(nb::module_& module) {
       .def_prop_ro("address",
                    [](const Array& self) { return reinterpret_cast<std::uintptr_t>(self.data); })
       .def("to_dlpack", to_dlpack, nb::rv_policy::reference);
+  module.def("check_permutations", [](nb::handle even, nb::handle odd, nb::handle shape) {
+    detail::check_permutations(to_permutations(even, odd), to_shape(shape), "Symmetric");
+  });
   module.def("from_numpy", from_numpy);
   module.def("from_dlpack", from_dlpack, "capsule"_a, "conjugate"_a = false);
   module.def("rent",

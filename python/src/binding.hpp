@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include <einloom/dtype.hpp>
@@ -68,6 +69,9 @@ bool is_plain_number(nb::handle object);
 bool is_lasting_type(nb::handle object);
 /// With a dense layout, uninitialised. A large one is from the pool.
 nb::object new_ndarray(DType dtype, const Layout& layout);
+/// Of memory that `owner` keeps alive.
+nb::object row_major_view(DType dtype, std::span<const std::int64_t> shape, void* data,
+                          nb::handle owner);
 /// As NumPy returns results: a scalar in place of an array of rank 0.
 nb::object as_numpy_result(nb::object array);
 void bind_numpy(nb::module_& module);
@@ -158,9 +162,17 @@ class Routine {
 
 void bind_fast_path(nb::module_& module);
 
-// einsum.cpp and operations.cpp
+// einsum.cpp
 
+/// From text, or from a pair of the inputs' sublists and the output's, which go into `storage`.
+Subscripts to_subscripts(nb::handle equation, Sublists& storage);
+/// `optimize` is the name of a search, or a path.
+PathOptions to_search(nb::handle optimize, std::optional<std::size_t> memory_limit);
 void bind_einsum(nb::module_& module);
+
+// operations.cpp and sparse.cpp
+
 void bind_operations(nb::module_& module);
+void bind_sparse(nb::module_& module);
 
 }  // namespace einloom::python

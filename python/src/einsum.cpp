@@ -27,31 +27,6 @@ using namespace nb::literals;
 
 using Cuts = std::vector<std::pair<LabelId, std::int64_t>>;
 
-/// From text, or from a pair of the inputs' sublists and the output's, which go into `storage`.
-Subscripts to_subscripts(nb::handle equation, Sublists& storage) {
-  if (PyUnicode_Check(equation.ptr())) {
-    Py_ssize_t size = 0;
-    const char* text = PyUnicode_AsUTF8AndSize(equation.ptr(), &size);
-    if (text == nullptr) throw nb::python_error();
-    return std::string_view(text, size);
-  }
-  storage = {nb::cast<decltype(storage.inputs)>(equation[0]),
-             nb::cast<decltype(storage.output)>(equation[1])};
-  return storage;
-}
-
-/// `optimize` is the name of a search, or a path.
-PathOptions to_search(nb::handle optimize, std::optional<std::size_t> memory_limit) {
-  if (!PyUnicode_Check(optimize.ptr()))
-    return {.path = nb::cast<Path>(optimize), .memory_limit = memory_limit};
-  const auto name = nb::cast<std::string_view>(optimize);
-  return {.optimize = name == "auto"      ? Optimize::automatic
-                      : name == "greedy"  ? Optimize::greedy
-                      : name == "optimal" ? Optimize::optimal
-                                          : Optimize::none,
-          .memory_limit = memory_limit};
-}
-
 /// Of a list or tuple of `Spec`s. `conj` is None, or says which of them to conjugate.
 std::vector<OperandView> to_views(nb::handle specs, nb::handle conj) {
   std::vector<OperandView> views;
@@ -182,6 +157,29 @@ Kernel kernel(nb::handle equation, nb::handle inputs, const Spec* out, std::stri
 }
 
 }  // namespace
+
+Subscripts to_subscripts(nb::handle equation, Sublists& storage) {
+  if (PyUnicode_Check(equation.ptr())) {
+    Py_ssize_t size = 0;
+    const char* text = PyUnicode_AsUTF8AndSize(equation.ptr(), &size);
+    if (text == nullptr) throw nb::python_error();
+    return std::string_view(text, size);
+  }
+  storage = {nb::cast<decltype(storage.inputs)>(equation[0]),
+             nb::cast<decltype(storage.output)>(equation[1])};
+  return storage;
+}
+
+PathOptions to_search(nb::handle optimize, std::optional<std::size_t> memory_limit) {
+  if (!PyUnicode_Check(optimize.ptr()))
+    return {.path = nb::cast<Path>(optimize), .memory_limit = memory_limit};
+  const auto name = nb::cast<std::string_view>(optimize);
+  return {.optimize = name == "auto"      ? Optimize::automatic
+                      : name == "greedy"  ? Optimize::greedy
+                      : name == "optimal" ? Optimize::optimal
+                                          : Optimize::none,
+          .memory_limit = memory_limit};
+}
 
 void bind_einsum(nb::module_& module) {
   module.def("check_operand_count", [](std::size_t count) { check_operand_count(count); });

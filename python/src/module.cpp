@@ -166,6 +166,7 @@ NB_MODULE(_einloom, module) {
   bind_fast_path(module);
   bind_einsum(module);
   bind_operations(module);
+  bind_sparse(module);
 
   nb::dict kinds;
   for (const auto& [dtype, name] : dtype_names) {

@@ -215,6 +215,15 @@ nb::object new_ndarray(DType dtype, const Layout& layout) {
   return create();
 }
 
+nb::object row_major_view(DType dtype, std::span<const std::int64_t> shape, void* data,
+                          nb::handle owner) {
+  nb::object array =
+      checked(PyArray_NewFromDescr(&PyArray_Type, descriptor(dtype), static_cast<int>(shape.size()),
+                                   shape.data(), nullptr, data, NPY_ARRAY_CARRAY, nullptr));
+  if (PyArray_SetBaseObject(as_array(array), owner.inc_ref().ptr()) != 0) throw nb::python_error();
+  return array;
+}
+
 nb::object as_numpy_result(nb::object array) {
   return checked(PyArray_Return(as_array(array.release())));
 }

@@ -12,6 +12,7 @@
 #include "backend/runtime.hpp"
 #include "problem/backend.hpp"
 #include "problem/chain.hpp"
+#include "problem/group.hpp"
 
 namespace einloom::detail {
 
@@ -37,6 +38,8 @@ struct Backend {
   void (*prepare)(const Launch& launch, Device device) = nullptr;
   /// Null for a back end that fuses nothing.
   ChainPlanner* plan_chain = nullptr;
+  /// Null for a back end that has no use for block structure or for a declared symmetry.
+  GroupPlanner* plan_group = nullptr;
 };
 
 /// The precision for the steps of work whose inputs and result are of half types. Such a result

@@ -31,6 +31,12 @@ target_sources(einloom_internal PRIVATE
   gett/scheme.cpp
   gett/low_reuse.cpp
   gett/worker.cpp
+  grouped/forms.cpp
+  grouped/joined.cpp
+  grouped/pairwise.cpp
+  grouped/plan.cpp
+  grouped/scheme.cpp
+  grouped/worker.cpp
   panel/blocking.cpp
   panel/count.cpp
   panel/flat_index.cpp

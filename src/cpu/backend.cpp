@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "cpu/chain/plan.hpp"
+#include "cpu/grouped/plan.hpp"
 #include "cpu/plan/plan.hpp"
 #include "memory/host_runtime.hpp"
 
@@ -17,6 +18,7 @@ constinit const Backend backend{
                    .least_seconds = HUGE_VAL},
     .rates = {.multiply_adds_per_second = 2e10, .traffic_weight = 8, .fused_elements = 1024},
     .uses_symmetry = true,
-    .plan_chain = plan_chain};
+    .plan_chain = plan_chain,
+    .plan_group = plan_group};
 
 }  // namespace einloom::detail::cpu

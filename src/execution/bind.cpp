@@ -13,6 +13,7 @@
 #include "einsum/layouts.hpp"
 #include "execution/executable.hpp"
 #include "execution/fusion.hpp"
+#include "execution/symmetric.hpp"
 #include "execution/tracks.hpp"
 #include "execution/twin_operands.hpp"
 #include "problem/formula.hpp"
@@ -64,6 +65,7 @@ class EinsumExecutable::Binder {
     }
     choose_types();
     cut_into_slices();
+    if (self_.conversions_.empty()) symmetries_ = symmetries_of_steps(plan_, self_.inputs_);
     const bool fuses = may_fuse();
     if ((network_.operands() > 2 || fuses) && self_.conversions_.empty() && backend_.uses_symmetry)
       twins_ = find_twin_operands(plan_, self_.inputs_, tensors_);
@@ -177,13 +179,21 @@ class EinsumExecutable::Binder {
     PlacedFactor a, b, d;
     DType compute;
     bool merges;
+    const SymmetryGroup* symmetry = nullptr;
   };
 
   Product product_of(int index) const {
     const NetworkStep& step = plan_.steps[index];
     return {placed(step.left), placed(step.right), placed(network_.operands() + index),
             index == last_step() ? self_.compute_ : step_types_[index].compute,
-            index == last_step()};
+            index == last_step(), symmetries_.empty() ? nullptr : &symmetries_[index]};
+  }
+
+  /// Null unless declared symmetries make the product quicker than its `dense` plan.
+  LaunchPtr use_symmetry(const Product& product, std::size_t shape, const PlanPtr& dense) const {
+    if (product.symmetry == nullptr) return nullptr;
+    return plan_symmetric(*product.symmetry, {product.a.factor, product.b.factor, {}, product.d.factor},
+                          shapes_[shape], dense);
   }
 
   Problem problem_of(const Product& product, std::size_t shape,
@@ -204,6 +214,8 @@ class EinsumExecutable::Binder {
           plan_step(problem_of(product, shape, pair),
                     {product.a.conversion, product.b.conversion, {}, product.d.conversion},
                     plan_.dtype, settings_, stop_));
+      if (LaunchPtr quicker = use_symmetry(product, shape, plans.back().plain))
+        plans.back() = {.special = std::move(quicker)};
     }
     allow_for(plans);
     return plans;
@@ -287,7 +299,7 @@ class EinsumExecutable::Binder {
     return self_.peak_bytes_ <= capacity || !is_runaway(plan_, self_.inputs_, capacity);
   }
 
-  // A fused step could not convert its operands, or keep a symmetry that only its own Plan sees.
+  // A fused step could not convert its operands, or use a symmetry that only it knows of.
   double seconds_if_fusable(int index) const {
     check_stop(stop_);
     const Product product = product_of(index);
@@ -296,7 +308,8 @@ class EinsumExecutable::Binder {
     }
     Problem problem = problem_of(product, 0);
     if (network_.operands() == 2 && twins_.empty() && with_one_factor_twice(problem)) return 0;
-    return cached_plan(std::move(problem), settings_, stop_)->estimated_seconds();
+    const PlanPtr dense = cached_plan(std::move(problem), settings_, stop_);
+    return use_symmetry(product, 0, dense) ? 0 : dense->estimated_seconds();
   }
 
   void fuse_steps() {
@@ -409,6 +422,7 @@ class EinsumExecutable::Binder {
   };
   std::vector<StepTypes> step_types_;
   std::vector<TwinOperands> twins_;
+  std::vector<SymmetryGroup> symmetries_;  // by step, if any input declares one
   Fusion fusion_;
   std::vector<std::vector<std::int64_t>> shapes_;  // the labels' extents in each shape of slice
   int partial_sums_ = 0;
@@ -438,7 +452,7 @@ EinsumExecutable::StepPlan EinsumExecutable::plan_step(Problem problem,
                                                        const std::stop_token& stop) {
   if (std::ranges::none_of(conversions, &Conversion::is_needed))
     return {.plain = cached_plan(std::move(problem), settings, stop)};
-  return {.converting = plan_converting(std::move(problem), conversions, dtype, settings)};
+  return {.special = plan_converting(std::move(problem), conversions, dtype, settings)};
 }
 
 const EinsumExecutable::StepPlan& EinsumExecutable::scaling() const {

@@ -57,6 +57,16 @@ void execute(const EinsumState& state, std::span<const Input> inputs, const Inpu
 
 }  // namespace
 
+void symmetric_einsum(Subscripts equation, std::span<const Symmetric> inputs,
+                      const TensorRef& output, const ExecuteOptions& execution,
+                      const PathOptions& search, const PlanOptions& options) {
+  const EinsumPtr state = cached_einsum({equation, {views_of(inputs), output}, search, options});
+  std::vector<Input> arguments;
+  arguments.reserve(inputs.size());
+  for (const Symmetric& input : inputs) arguments.emplace_back(input.tensor);
+  execute(*state, arguments, output, execution, options);
+}
+
 TensorCore einsum_result(Subscripts equation, std::span<const ConstTensorRef* const> inputs,
                          MemoryResource& memory) {
   const PlanOptions options;

@@ -106,16 +106,17 @@ class EinsumExecutable {
   /// Has one of its three members.
   struct StepPlan {
     PlanPtr plain;
-    LaunchPtr converting;
+    /// It converts its operands, or uses their symmetry. The output may overlap none of them.
+    LaunchPtr special;
     std::shared_ptr<const ChainLaunch> fused;
 
     /// For the first two.
     void run(const Arguments& arguments, bool may_wait = false) const {
-      plain ? plain->run(arguments, may_wait) : converting->run(arguments);
+      plain ? plain->run(arguments, may_wait) : special->run(arguments);
     }
     /// Asks whichever it has.
     auto ask(auto question) const {
-      return plain ? question(*plain) : fused ? question(*fused) : question(*converting);
+      return plain ? question(*plain) : fused ? question(*fused) : question(*special);
     }
   };
   /// One plan for each shape of slice.
@@ -139,7 +140,7 @@ class EinsumExecutable {
                             const std::stop_token& stop = {});
 
   /// Whether parts of the output are written while inputs have yet to be read.
-  bool writes_early() const { return !plan_->sliced.empty() || last_plan().converting; }
+  bool writes_early() const { return !plan_->sliced.empty() || last_plan().special; }
   bool is_direct() const { return steps_.size() == 1 && last_plan().plain && !writes_early(); }
   const StepPlan& last_plan() const { return steps_.back().plans[0]; }
   const Variants& plans_of(const BoundStep& step, const EinsumCall& call) const;

@@ -51,7 +51,8 @@ Compact compact(const EinsumOperand& input, std::int64_t unit, const Footprint& 
 }  // namespace
 
 Footprint EinsumExecutable::footprint_of(int index) const {
-  const auto& [dtype, layout, op, device] = operand(index);
+  const DType dtype = operand(index).dtype;
+  const Layout& layout = operand(index).layout;
   if (layout.size() == 0) return {};
   const auto [begin, end] = reach(layout);
   const std::int64_t unit = stride_unit(dtype, conversion(index).encoding);

@@ -5,6 +5,7 @@
 //
 // The operands of a request must name their device. All of this is thread-safe.
 
+#include "execution/sparse_plan.hpp"
 #include "execution/stages.hpp"
 
 namespace einloom::detail {
@@ -15,7 +16,11 @@ EinsumPtr find_einsum(const EinsumRequest& request);
 /// `plan_einsum`, with each stage from the cache if it is there.
 EinsumPtr cached_einsum(const EinsumRequest& request);
 
-/// Empties this cache, and that of `cached_plan`. Plans that are in use stay valid.
+/// The same for block-sparse einsums, which are remembered by their operands' structures.
+SparsePlanPtr find_sparse_plan(const SparseRequest& request);
+SparsePlanPtr cached_sparse_plan(const SparseRequest& request);
+
+/// Empties these caches, and that of `cached_plan`. Plans that are in use stay valid.
 void clear_plan_caches();
 
 }  // namespace einloom::detail

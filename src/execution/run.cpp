@@ -81,7 +81,7 @@ class EinsumExecutable::Runner {
                  .d = call_.output,
                  .scalars = {.s = 0, .c = call_.beta},
                  .workspace =
-                     scaling.plain ? nullptr : rent(scaling.converting->workspace_bytes(), buffers),
+                     scaling.plain ? nullptr : rent(scaling.special->workspace_bytes(), buffers),
                  .stream = native_stream_});
   }
 

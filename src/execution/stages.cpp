@@ -40,6 +40,7 @@ DType promoted_type(const EinsumOperands& operands) {
 EinsumOperand owned(const OperandView& view) {
   EinsumOperand operand(view.dtype, *view.layout, view.op);
   operand.device = view.device;
+  if (view.symmetry != nullptr) operand.symmetry = *view.symmetry;
   return operand;
 }
 

@@ -35,15 +35,21 @@ struct OperandView {
         dtype(operand.dtype),
         op(operand.op),
         encoding(memory),
-        device(operand.device) {}
+        device(operand.device) {
+    declare(operand.symmetry);
+  }
   OperandView(const ConstTensorRef& tensor)
       : layout(&tensor.layout()), dtype(tensor.dtype()), device(tensor.device()) {}
+  OperandView(const Symmetric& operand) : OperandView(operand.tensor) { declare(operand.symmetry); }
+
+  void declare(const Permutations& declared) { symmetry = declared.empty() ? nullptr : &declared; }
 
   const Layout* layout;
   DType dtype;
   Op op = Op::identity;
   Encoding encoding = Encoding::native;
   std::optional<Device> device;
+  const Permutations* symmetry = nullptr;  ///< null for none
 };
 
 /// The layout of an output that the caller has not described.

@@ -12,7 +12,7 @@ from .._imports import when_imported
 from . import ledger
 
 if TYPE_CHECKING:
-    from .service import Service
+    from .service import Takeover
 
 # A library may be imported, and so taken over, while a switch is being set.
 _LOCK = threading.RLock()
@@ -27,8 +27,8 @@ class _Library:
         self.state = "not imported"
         self._switches = 0
         self._is_awaited = False
-        self._services: list[Service] = []
-        self._started: list[Service] = []
+        self._services: list[Takeover] = []
+        self._started: list[Takeover] = []
 
     def acquire(self) -> None:
         self._switches += 1
@@ -61,7 +61,8 @@ class _Library:
             self.state = f"version {version} is served"
 
 
-_LIBRARIES = {name: _Library(name, major_version=2) for name in ("numpy", "torch", "pyscf")}
+_MAJOR_VERSIONS = {"numpy": 2, "torch": 2, "pyscf": 2, "tenpy": 1}
+_LIBRARIES = {name: _Library(name, version) for name, version in _MAJOR_VERSIONS.items()}
 
 
 class Switch:
@@ -122,8 +123,8 @@ def accelerate(*libraries: str) -> Switch:
     cannot do exactly so, or would not do faster, is handed back.
 
     Args:
-        libraries: Any of "numpy", "torch" and "pyscf"; by default all. One that is not yet
-            imported is served once it is.
+        libraries: Any of "numpy", "torch", "pyscf" and "tenpy"; by default all. One that is not
+            yet imported is served once it is.
 
     Returns:
         A switch, with the counts `served` and `handed_back`, and `undo()`. It is also a context

@@ -80,31 +80,61 @@ def equation_of(labels: Any, operands: Sequence[Any]) -> Equation:
     return split(first, tuple(rest))[0]
 
 
-class Service(abc.ABC):
+class Takeover(abc.ABC):
+    """While it is started, every call of the function comes to `serve`."""
+
     library: ClassVar[str]
     function: ClassVar[str]
-    #: How many kinds of small call are planned at first sight. Later ones have to recur first.
-    trusted: ClassVar[int] = 1024
 
     def __init__(self, function: Any) -> None:
         self._diversion = Diversion(function, self.serve)
         self.owner = self._diversion.original
+
+    def start(self) -> None:
+        self._diversion.start()
+
+    def stop(self) -> None:
+        self._diversion.stop()
+
+    @abc.abstractmethod
+    def serve(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """Takes every call."""
+
+    def tally(self, equation: str, reason: str = "") -> native.Tally:
+        return ledger.tally(ledger.Heading(self.library, self.function, equation, reason))
+
+    def hand_back(self, reason: str, equation: str = "") -> Detour:
+        tally = self.tally(equation, reason)
+
+        def detour(request: Request) -> Any:
+            WITH_OWNERS.add(thread := threading.get_ident())
+            start = time.perf_counter()
+            try:
+                return self.owner(*request.arguments, **request.keywords)
+            finally:
+                tally.add(time.perf_counter() - start)
+                WITH_OWNERS.discard(thread)
+
+        return detour
+
+
+class Service(Takeover):
+    """For a function of dense arrays. Its `serve` asks `fast`, and follows any detour."""
+
+    #: How many kinds of small call are planned at first sight. Later ones have to recur first.
+    trusted: ClassVar[int] = 1024
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
         self.unusual = self.hand_back("an argument is not a plain array, number or list")
         newcomer = self.hand_back("small, and too rare to repay planning")
         self.fast = native.FastPath(self._learn, self.adopt, newcomer, _REMEMBERED)
 
     def start(self) -> None:
         self.fast.trust(self.trusted)
-        self._diversion.start()
-
-    def stop(self) -> None:
-        self._diversion.stop()
+        super().start()
 
     # What differs from function to function.
-
-    @abc.abstractmethod
-    def serve(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        """Takes every call. It asks `fast`, and follows the detour if it gets one."""
 
     def adopt(self, request: Request) -> Any:
         """The detour for arguments that the fast path cannot read."""
@@ -147,23 +177,6 @@ class Service(abc.ABC):
         raise Declined(VIEW)
 
     # What they share.
-
-    def tally(self, equation: str, reason: str = "") -> native.Tally:
-        return ledger.tally(ledger.Heading(self.library, self.function, equation, reason))
-
-    def hand_back(self, reason: str, equation: str = "") -> Detour:
-        tally = self.tally(equation, reason)
-
-        def detour(request: Request) -> Any:
-            WITH_OWNERS.add(thread := threading.get_ident())
-            start = time.perf_counter()
-            try:
-                return self.owner(*request.arguments, **request.keywords)
-            finally:
-                tally.add(time.perf_counter() - start)
-                WITH_OWNERS.discard(thread)
-
-        return detour
 
     def _counted(self, answer: native.Routine | Detour, label: str) -> Any:
         tally = self.tally(label)

@@ -6,7 +6,6 @@
 #include "core/checked.hpp"
 #include "cpu/plan/plan.hpp"
 #include "cpu/runtime/threads.hpp"
-#include "problem/sequence.hpp"
 
 namespace einloom::detail::cpu {
 namespace {
@@ -65,14 +64,6 @@ int largest_operand(const Chain& chain, const LabelIds& labels) {
   return largest;
 }
 
-LaunchPtr plan_lowered(const Problem& problem, const Target& target, const Machine& machine) {
-  const Program program = lower(problem);
-  std::vector<LaunchPtr> launches;
-  launches.reserve(program.steps.size());
-  for (const Step& step : program.steps) launches.push_back(plan(step.problem, target, machine)[0]);
-  return sequence(program, std::move(launches));
-}
-
 PartedLaunch::PartedLaunch(const Chain& chain, Sharing sharing, const Machine& machine)
     : chain_(chain), sharing_(std::move(sharing)) {
   if (!sharing_.has_copies) return;
@@ -85,7 +76,7 @@ PartedLaunch::PartedLaunch(const Chain& chain, Sharing sharing, const Machine& m
   sum.fold = BinaryOp::add;
   sum.modes.push_back(
       {sharing_.threads, {static_cast<std::int64_t>(copy_bytes_ / size_of(copy.dtype))}, bit(A)});
-  add_copies_ = plan_lowered(sum, {.threads = sharing_.threads, .workspace_limit = 0}, machine);
+  add_copies_ = plan_program(lower(sum), {.threads = sharing_.threads, .workspace_limit = 0}, machine);
 }
 
 std::vector<std::vector<Jump>> PartedLaunch::jumps() const {

@@ -41,9 +41,6 @@ struct Sharing {
 /// The input or output that has the most bytes, of those that have any of these labels.
 int largest_operand(const Chain& chain, const LabelIds& labels);
 
-/// For one Problem as a caller would write it, with no scratch memory unless it sums first.
-LaunchPtr plan_lowered(const Problem& problem, const Target& target, const Machine& machine);
-
 class PartedLaunch : public ChainLaunch {
  public:
   void run(const ChainArguments& arguments) const final;

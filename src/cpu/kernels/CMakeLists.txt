@@ -5,6 +5,8 @@ set(kernel_sources
   channels.cpp
   convert.cpp
   fold.cpp
+  grouped_move.cpp
+  grouped_multiply.cpp
   interleaved_move.cpp
   interleaved_multiply.cpp
   moves.cpp

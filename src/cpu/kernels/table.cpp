@@ -1,5 +1,6 @@
 #include "cpu/kernels/table.hpp"
 
+#include "cpu/kernels/grouped_forms.hpp"
 #include "cpu/kernels/interleaved_forms.hpp"
 #include "cpu/kernels/multiply.hpp"
 #include "cpu/kernels/panel_forms.hpp"
@@ -33,6 +34,7 @@ extern constinit const KernelTable table{
     .contraction = &gett::contraction_kernels,
     .panel = &panel::kernels,
     .interleaved = &interleaved::kernels,
+    .grouped = &grouped::kernels,
 };
 
 }  // namespace einloom::detail::cpu::EINLOOM_TABLE

@@ -19,6 +19,7 @@ inline constexpr int line_bytes = 64;
 inline constexpr int window_bytes = 16;
 
 struct ContractionKernels;
+struct GroupedKernels;
 struct InterleavedKernels;
 struct MapKernels;
 struct PanelKernels;
@@ -41,6 +42,7 @@ struct KernelTable {
   const ContractionKernels* contraction;
   const PanelKernels* panel;
   const InterleavedKernels* interleaved;
+  const GroupedKernels* grouped;
 };
 
 }  // namespace einloom::detail::cpu

@@ -1,8 +1,11 @@
 #include "cpu/plan/plan.hpp"
 
 #include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "cpu/common/engines.hpp"
+#include "problem/sequence.hpp"
 
 namespace einloom::detail::cpu {
 namespace {
@@ -40,6 +43,13 @@ Launches plan(const Problem& problem, const Target& target, const Machine& machi
   if (problem.symmetry != Symmetry::none)
     return choose<Machine>(symmetric_engines, problem, bounded, machine);
   return choose<Machine>(engines, problem, bounded, machine);
+}
+
+LaunchPtr plan_program(const Program& program, const Target& target, const Machine& machine) {
+  std::vector<LaunchPtr> launches;
+  launches.reserve(program.steps.size());
+  for (const Step& step : program.steps) launches.push_back(plan(step.problem, target, machine)[0]);
+  return sequence(program, std::move(launches));
 }
 
 }  // namespace einloom::detail::cpu

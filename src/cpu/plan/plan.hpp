@@ -4,6 +4,7 @@
 
 #include "cpu/runtime/machine.hpp"
 #include "problem/engine.hpp"
+#include "problem/program.hpp"
 
 namespace einloom::detail::cpu {
 
@@ -11,5 +12,8 @@ namespace einloom::detail::cpu {
 Launches plan(const Problem& problem, const Target& target);
 
 Launches plan(const Problem& problem, const Target& target, const Machine& machine);
+
+/// One launch for a Problem that has been lowered, from the best for each of its steps.
+LaunchPtr plan_program(const Program& program, const Target& target, const Machine& machine);
 
 }  // namespace einloom::detail::cpu

@@ -272,6 +272,25 @@ struct Tuning {
     double past_the_best = 1.05;  ///< parts stop growing once doubling has raised their price so
   } chain;
 
+  struct Grouped {
+    /// The joined engine's prices, in cycles. A kernel is called for a sum of terms, and runs its
+    /// micro-tiles through each; or for a block, and moves its rectangles.
+    double sum = 40, term = 12, tile = 12, tile_term = 5, block = 45, rectangle = 12;
+    double copied_vector = 1.5, transposed_vector = 4, moved_element = 1.3, converted_row = 60;
+    /// Adds to a product's arithmetic if left is read in place, where its vectors straddle lines.
+    double straddling_share = 0.06;
+    /// A micro-panel of right; a chunk of left; and a part's packed right, or its buffer.
+    double l1_pass = 0.4, l2_chunk = 0.35, l2_part = 1.5;
+    std::int64_t longest_pass = 512;
+    /// The passes that are summed in the buffer before they go to D, so that errors grow slowly.
+    std::int64_t passes_per_round = 64;
+    /// More tasks even out the threads, but cutting a product repeats its packing.
+    double tasks_per_thread = 12, parts_per_thread = 3;
+    /// The pairwise engine is worth planning only where the joined one takes this many cycles for
+    /// the average pair. That is far sooner if it has to go through a batch, entry by entry.
+    double least_pair_cycles = 3e6, least_batched_pair_cycles = 500;
+  } grouped;
+
   struct Map {
     /// A tile stays near the core if the data is in cache. If not, long runs matter most.
     double l1_cached_tile = 2, l2_tile = 0.375;
