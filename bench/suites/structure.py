@@ -38,6 +38,7 @@ def _cold(einloom: Any, run: Call) -> float:
 def _network(name: str, make: Callable[[], Network], settings: Settings) -> list[Row]:
     import symmray
     from tenpy.linalg.np_conserved import tensordot
+    from threadpoolctl import threadpool_limits
 
     from bench import charged
 
@@ -50,8 +51,10 @@ def _network(name: str, make: Callable[[], Network], settings: Settings) -> list
     peers = {
         "TeNPy": tenpy,
         "symmray": partial(network.by_pairs, symmray.tensordot, sparse),
-        "symmray packed": partial(network.by_pairs, symmray.tensordot, [x.to_packed() for x in sparse]),
     }
+    packed = partial(network.by_pairs, symmray.tensordot, [x.to_packed() for x in sparse])
+    # Its threads limit every library to one for good. That has to end with its turn.
+    packed_turn = partial(threadpool_limits, {"blas": 1, OURS: 1})
 
     theirs, made = tenpy(), ours()
     wanted = _by_place(theirs._qdata, theirs._data)
@@ -59,8 +62,9 @@ def _network(name: str, make: Callable[[], Network], settings: Settings) -> list
     with einloom.accelerate("tenpy"):
         theirs = tenpy()
     compare(_by_place(theirs._qdata, theirs._data), wanted, "float64")
-    for peer in "symmray", "symmray packed":
-        compare(peers[peer]().norm(), np.linalg.norm(wanted), "float64")
+    compare(peers["symmray"]().norm(), np.linalg.norm(wanted), "float64")
+    with packed_turn():
+        compare(packed().norm(), np.linalg.norm(wanted), "float64")
     del theirs, made, wanted
 
     best: dict[str, float] = {}
@@ -71,6 +75,8 @@ def _network(name: str, make: Callable[[], Network], settings: Settings) -> list
     for _ in range(settings.rounds):
         for peer, run in peers.items():
             keep(peer, sample(run, best.get(peer, 1)))
+        with packed_turn():
+            keep("symmray packed", sample(packed, best.get("symmray packed", 1)))
         keep("first call", _cold(einloom, ours))
         keep(OURS, sample(ours, best["first call"]))
         with einloom.accelerate("tenpy"):

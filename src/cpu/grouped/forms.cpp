@@ -1,6 +1,7 @@
 #include "cpu/grouped/forms.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <span>
 
@@ -9,117 +10,198 @@
 namespace einloom::detail::cpu::grouped {
 namespace {
 
-bool has(const Group::Operand& operand, LabelId label) {
-  return std::ranges::count(operand.labels, label) != 0;
+using Layout = std::span<const BlockAxis>;
+/// Some of an operand's axes, as one index: the innermost first.
+using Order = std::vector<int>;
+
+/// The labels that two operands have and the third lacks.
+enum Kind : std::uint8_t { of_a, of_b, summed };
+constexpr std::array<std::array<Role, 2>, 3> owners{{{A, D}, {B, D}, {A, B}}};
+
+constexpr std::array<Kind, 2> kinds_of(Role role) {
+  return role == D ? std::array{of_a, of_b} : std::array{role == A ? of_a : of_b, summed};
 }
 
-std::vector<int> axes_of(const Group::Operand& operand, const LabelIds& labels) {
-  std::vector<int> axes;
-  axes.reserve(labels.size());
+Order order_of(const Group::Operand& operand, const LabelIds& labels) {
+  Order order;
+  order.reserve(labels.size());
   for (const LabelId label : labels)
-    axes.push_back(std::ranges::find(operand.labels, label) - operand.labels.begin());
-  return axes;
+    order.push_back(std::ranges::find(operand.labels, label) - operand.labels.begin());
+  return order;
 }
 
-/// The labels that just these operands have, innermost first, as the largest block of the largest
-/// of them lies. Where its extent is 1 it has no say, and row-major order is assumed.
-LabelIds ordered_labels(const Group& group, Roles roles) {
-  const Group::Operand* guide = nullptr;
-  for (const Role role : {D, A, B}) {
-    const Group::Operand& operand = group.operands[role];
-    if ((roles & bit(role)) != 0 &&
-        (guide == nullptr || operand.layouts.elements() > 2 * guide->layouts.elements()))
-      guide = &operand;
-  }
-  LabelIds labels(guide->labels.rbegin(), guide->labels.rend());
-  std::erase_if(labels, [&](LabelId label) {
-    return std::ranges::any_of(std::array{A, B, D}, [&](Role role) {
-      return has(group.operands[role], label) != ((roles & bit(role)) != 0);
-    });
-  });
-  const BlockLayouts& layouts = guide->layouts;
-  if (labels.size() < 2 || layouts.distinct() == 0) return labels;
-
-  std::int32_t largest = 0;
-  for (std::int32_t number = 1; number < layouts.distinct(); ++number)
-    largest = layouts.size(number) > layouts.size(largest) ? number : largest;
-  std::vector<BlockAxis> axes;
-  for (const int axis : axes_of(*guide, labels)) axes.push_back(layouts.axes(largest)[axis]);
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    for (std::size_t j = i + 1; j < axes.size(); ++j) {
-      if (axes[j].extent == 1 || std::abs(axes[j].stride) >= std::abs(axes[i].stride)) continue;
-      std::swap(axes[i], axes[j]);
-      std::swap(labels[i], labels[j]);
-    }
-  }
-  return labels;
-}
-
-/// Appends the starts of the runs, unless there is only one.
-Runs runs_of(std::span<const BlockAxis> layout, std::span<const int> axes, std::int64_t bytes,
-             std::vector<std::int64_t>& starts) {
+/// With no table yet.
+Runs runs_of(Layout layout, const Order& order, std::int64_t bytes) {
   Runs runs{.extent = 1, .length = 1, .stride = bytes};
-  const std::size_t first = starts.size();
-  for (const int axis : axes) {
+  for (const int axis : order) {
     const std::int64_t extent = layout[axis].extent, stride = layout[axis].stride * bytes;
-    if (extent == 1) continue;
-    if (runs.extent == 1) runs.stride = stride;
-    if (runs.extent == runs.length && stride == runs.length * runs.stride) {
-      runs.length *= extent;
-    } else {
-      if (starts.size() == first) starts.push_back(0);
-      const std::size_t count = starts.size() - first;
-      starts.resize(first + count * extent);
-      for (std::size_t i = first + count; i < starts.size(); ++i)
-        starts[i] = starts[i - count] + stride;
-    }
+    if (runs.extent == 1 && extent != 1) runs.stride = stride;
+    if (runs.extent == runs.length && stride == runs.length * runs.stride) runs.length *= extent;
     runs.extent *= extent;
   }
   return runs;
 }
 
-/// It follows the choice that `Mover` makes for each rectangle.
-double move_cycles(const Runs& lanes, const Runs& steps, std::int64_t bytes, bool converts,
-                   const Kernels& kernels, const Tuning::Grouped& prices) {
-  const auto length = static_cast<double>(lanes.length), depth = static_cast<double>(steps.length);
-  const double vectors = depth * ceil_div<std::int64_t>(lanes.length, kernels.vector_rows);
-  double cycles = length * depth * prices.moved_element;
-  if (converts) {
-    cycles += std::min(length, depth) * prices.converted_row;
-  } else if (lanes.length > 1 && lanes.stride == bytes) {
-    cycles = vectors * prices.copied_vector;
-  } else if (lanes.length > 2 && steps.stride == bytes && steps.length * bytes >= window_bytes) {
-    cycles = vectors * prices.transposed_vector;
+void list_starts(Layout layout, const Order& order, std::int64_t bytes, std::int64_t length,
+                 std::vector<std::int64_t>& starts) {
+  const std::size_t first = starts.size();
+  starts.push_back(0);
+  std::int64_t covered = 1;
+  for (const int axis : order) {
+    if ((covered *= layout[axis].extent) <= length) continue;
+    const std::size_t count = starts.size() - first;
+    starts.resize(first + count * layout[axis].extent);
+    for (std::size_t i = first + count; i < starts.size(); ++i)
+      starts[i] = starts[i - count] + layout[axis].stride * bytes;
   }
-  const double rectangles = 1.0 * lanes.extent * steps.extent / (length * depth);
-  return prices.block + rectangles * (prices.rectangle + cycles);
 }
+
+class FormMaker {
+ public:
+  FormMaker(const Group& group, const Kernels& kernels, const Machine& machine)
+      : group_(group), kernels_(kernels), prices_(machine.tuning->grouped) {
+    for (const Role role : {A, B, D}) {
+      const BlockLayouts& layouts = group.operands[role].layouts;
+      for (std::int32_t number = 1; number < layouts.distinct(); ++number) {
+        if (layouts.size(number) > layouts.size(largest_[role])) largest_[role] = number;
+      }
+    }
+  }
+
+  /// Its runs have no tables yet.
+  Form make(Role role, Layout layout, const std::array<Order, 3>& orders) const {
+    const auto bytes = static_cast<std::int64_t>(size_of(group_.operands[role].dtype));
+    const bool converts = group_.operands[role].dtype != group_.operands[D].dtype;
+    Form form{};
+    auto& index = form.index;
+    for (int i = 0; i < 3; ++i) index[i] = runs_of(layout, orders[i], bytes);
+    form.is_matrix = index[0].length == index[0].extent && index[1].length == index[1].extent;
+    std::array<double, 2> cycles{by_rectangles(index[0], index[1], bytes, converts),
+                                 by_rectangles(index[1], index[0], bytes, converts)};
+    const auto [fewer, more] = std::minmax(index[0].extent, index[1].extent);
+    const double by_tables = fewer * (prices_.listed_row + more * prices_.listed_element);
+    if (!form.is_matrix && !converts && by_tables < (cycles[0] + cycles[1]) / 2) {
+      index[0].length = index[1].length = 1;
+      cycles.fill(by_tables);
+    }
+    for (int i = 0; i < 2; ++i) {
+      form.is_contiguous[i] = form.is_matrix && index[i].stride == bytes;
+      form.move_cycles[i] = prices_.block + cycles[i];
+    }
+    std::int64_t size = bytes, reach = bytes;
+    for (const auto [extent, stride] : layout) {
+      size *= extent;
+      reach += stride < 0 ? INT32_MAX : (extent - 1) * stride * bytes;
+    }
+    form.small_bytes = reach == size && size <= prices_.most_fetched_bytes ? size : 0;
+    return form;
+  }
+
+  /// Two operands must take the labels that they share in one order. Each would like its own, so
+  /// the ways to settle that are priced on the largest blocks.
+  std::array<LabelIds, 3> choose_orders() const {
+    std::array<std::array<LabelIds, 2>, 3> wishes;
+    unsigned disputed = 0;
+    for (const Kind kind : {of_a, of_b, summed}) {
+      const auto [first, second] = owners[kind];
+      const Roles roles = bit(first) | bit(second);
+      wishes[kind] = {labels_of(first, roles), labels_of(second, roles)};
+      disputed |= wishes[kind][0] != wishes[kind][1] ? 1U << kind : 0;
+    }
+    const auto granted = [&](unsigned way, Kind kind) -> const LabelIds& {
+      return wishes[kind][way >> kind & 1];
+    };
+    unsigned best = 0;
+    double least = HUGE_VAL;
+    for (unsigned way = 0; way < 8 && disputed != 0; ++way) {
+      if ((way & ~disputed) != 0) continue;
+      double cycles = 0;
+      for (const Role role : {A, B, D}) {
+        const auto [first, second] = kinds_of(role);
+        cycles += cycles_to_move(role, granted(way, first), granted(way, second));
+      }
+      if (cycles < least) std::tie(least, best) = std::pair(cycles, way);
+    }
+    return {granted(best, of_a), granted(best, of_b), granted(best, summed)};
+  }
+
+  /// The labels that just these operands have, as the largest block of the `guide` lies. Where its
+  /// extent is 1 it has no say, and row-major order is assumed.
+  LabelIds labels_of(Role guide, Roles roles) const {
+    const Group::Operand& operand = group_.operands[guide];
+    LabelIds labels(operand.labels.rbegin(), operand.labels.rend());
+    std::erase_if(labels, [&](LabelId label) {
+      return std::ranges::any_of(std::array{A, B, D}, [&](Role role) {
+        return std::ranges::count(group_.operands[role].labels, label) != ((roles & bit(role)) != 0);
+      });
+    });
+    if (labels.size() < 2 || operand.layouts.distinct() == 0) return labels;
+    const Layout layout = operand.layouts.axes(largest_[guide]);
+    Order order = order_of(operand, labels);
+    for (std::size_t i = 0; i < order.size(); ++i) {
+      for (std::size_t j = i + 1; j < order.size(); ++j) {
+        const BlockAxis &inner = layout[order[i]], &outer = layout[order[j]];
+        if (outer.extent == 1 || std::abs(outer.stride) >= std::abs(inner.stride)) continue;
+        std::swap(order[i], order[j]);
+        std::swap(labels[i], labels[j]);
+      }
+    }
+    return labels;
+  }
+
+ private:
+  /// It follows the choice that the kernel makes for each rectangle.
+  double by_rectangles(const Runs& lanes, const Runs& steps, std::int64_t bytes,
+                       bool converts) const {
+    const double length = lanes.length, depth = steps.length;
+    const double vectors = depth * std::ceil(length / kernels_.vector_rows);
+    double cycles = length * depth * prices_.moved_element;
+    if (converts) {
+      cycles += std::min(length, depth) * prices_.converted_row;
+    } else if (length > 1 && lanes.stride == bytes) {
+      cycles = vectors * prices_.copied_vector + depth * prices_.copied_row;
+    } else if (length > 2 && steps.stride == bytes && steps.length * bytes >= window_bytes) {
+      cycles = vectors * prices_.transposed_vector;
+    }
+    return lanes.extent / length * (steps.extent / depth) * (prices_.rectangle + cycles);
+  }
+
+  /// For the whole operand. One that can be used where it lies is taken to be.
+  double cycles_to_move(Role role, const LabelIds& first, const LabelIds& second) const {
+    const Group::Operand& operand = group_.operands[role];
+    if (operand.layouts.distinct() == 0) return 0;
+    const Form form = make(role, operand.layouts.axes(largest_[role]),
+                           {order_of(operand, first), order_of(operand, second), {}});
+    if (form.is_contiguous[0] || form.is_contiguous[1]) return 0;
+    return std::min(form.move_cycles[0], form.move_cycles[1]) * operand.layouts.elements() /
+           (1.0 * form.index[0].extent * form.index[1].extent);
+  }
+
+  const Group& group_;
+  const Kernels& kernels_;
+  const Tuning::Grouped& prices_;
+  std::array<std::int32_t, 4> largest_{};
+};
 
 }  // namespace
 
 Forms::Forms(const Group& group, const Kernels& kernels, const Machine& machine) : group_(group) {
-  const std::array own{ordered_labels(group, bit(A) | bit(D)),
-                       ordered_labels(group, bit(B) | bit(D))};
-  const LabelIds summed = ordered_labels(group, bit(A) | bit(B));
-  const LabelIds batch = ordered_labels(group, bit(A) | bit(B) | bit(D));
+  const FormMaker maker(group, kernels, machine);
+  const std::array<LabelIds, 3> labels = maker.choose_orders();
+  const LabelIds batch = maker.labels_of(D, bit(A) | bit(B) | bit(D));
   starts_.push_back(0);
   for (const Role role : {A, B, D}) {
     const Group::Operand& operand = group.operands[role];
-    const std::array axes{axes_of(operand, own[role == D ? A : role]),
-                          axes_of(operand, role == D ? own[B] : summed), axes_of(operand, batch)};
-    const auto bytes = static_cast<std::int64_t>(size_of(operand.dtype));
+    const auto [first, second] = kinds_of(role);
+    const std::array orders{order_of(operand, labels[first]), order_of(operand, labels[second]),
+                            order_of(operand, batch)};
     forms_[role].reserve(operand.layouts.distinct());
     for (std::int32_t number = 0; number < operand.layouts.distinct(); ++number) {
-      Form& form = forms_[role].emplace_back();
-      auto& index = form.index;
-      for (int i = 0; i < 3; ++i)
-        index[i] = runs_of(operand.layouts.axes(number), axes[i], bytes, starts_);
-      form.is_matrix = index[0].length == index[0].extent && index[1].length == index[1].extent;
-      for (int i = 0; i < 2; ++i) {
-        form.is_contiguous[i] = form.is_matrix && index[i].stride == bytes;
-        form.move_cycles[i] =
-            move_cycles(index[i], index[1 - i], bytes, operand.dtype != group.operands[D].dtype,
-                        kernels, machine.tuning->grouped);
+      const Layout layout = operand.layouts.axes(number);
+      const Form& form = forms_[role].emplace_back(maker.make(role, layout, orders));
+      for (int i = 0; i < 3; ++i) {
+        if (const Runs& runs = form.index[i]; runs.length != runs.extent)
+          list_starts(layout, orders[i], size_of(operand.dtype), runs.length, starts_);
       }
     }
   }

@@ -23,6 +23,8 @@ struct Form {
   /// Whether the first two indices have one run each; and whether each is contiguous as well.
   bool is_matrix;
   std::array<bool, 2> is_contiguous;
+  /// Its size, if it has no gaps and is small enough to be prefetched whole; or else 0.
+  std::uint16_t small_bytes;
 };
 
 class Forms {

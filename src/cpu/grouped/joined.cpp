@@ -42,9 +42,10 @@ class JoinedLaunch final : public GroupLaunch {
     for (const Part& part : parts_) {
       cycles.push_back(schemes_.cycles(part));
       const Buffers own = schemes_.buffers(part);
-      for (const auto buffer : {&Buffers::left, &Buffers::right, &Buffers::out, &Buffers::terms})
+      for (const auto buffer : {&Buffers::left, &Buffers::right, &Buffers::out, &Buffers::terms, &Buffers::lines})
         buffers_.*buffer = std::max(buffers_.*buffer, own.*buffer);
     }
+    if (work.working_set <= work.threads * machine.l2.bytes) buffers_.lines = 0;
     tasks_ = Tasks(cycles, work.threads, tuning.grouped);
     work.threads = tasks_.threads();
     work.counts[event::issue] = tasks_.span() * work.threads;
@@ -56,7 +57,7 @@ class JoinedLaunch final : public GroupLaunch {
     tasks_.run([&](Range parts, int thread) {
       Worker worker(schemes_, arguments, interrupt, buffers_,
                     static_cast<char*>(arguments.workspace) + thread * buffers_.total());
-      for (std::int64_t part = parts.begin; part < parts.end; ++part) worker.run(parts_[part]);
+      worker.run(std::span(parts_).subspan(parts.begin, parts.size()));
     });
   }
 

@@ -111,7 +111,7 @@ Scheme Schemes::choose(const BlockProduct& product) {
   const std::array inputs{survey(*this, A, product.first, first_b),
                           survey(*this, B, first_b, first_d)};
   const Survey output = survey(*this, D, first_d, product.end());
-  const bool may_write = depth > 0 && product.images == 1 && passes <= prices.passes_per_round;
+  const bool may_write = depth > 0 && product.images == 1 && passes <= passes_per_round;
   const std::array tilings{tilings_of(edges[A], kernels), tilings_of(edges[B], kernels)};
   const double words = is_complex(group->operands[D].dtype) ? 2 : 1;
   const double per_element = tuning.prices[event::l3_byte] * element_bytes;
@@ -152,6 +152,7 @@ Scheme Schemes::choose(const BlockProduct& product) {
       scheme.right_cycles = n * depth * per_element +
                             (scheme.packs_right ? of_right.move_cycles[scheme.right_lanes] : 0);
       const double cycles = scheme.cycles + scheme.left_cycles + scheme.right_cycles;
+      scheme.hides_fetches = step * depth >= prices.least_hiding_ratio * (cycles - step * depth);
       if (cycles < least) std::tie(least, best) = std::pair(cycles, scheme);
     }
   }
@@ -201,6 +202,10 @@ Buffers Schemes::buffers(const Part& part) const {
                                                         : pitch(scheme.pass) * columns);
   }
   if (scheme.buffers) bytes.out = lines(pitch(buffered_rows(part)) * columns);
+  if (scheme.hides_fetches) {
+    bytes.lines = lines(machine.tuning->grouped.l2_upcoming * machine.l2.bytes / upcoming_bytes *
+                        sizeof(char*));
+  }
   return bytes;
 }
 

@@ -16,11 +16,15 @@ namespace einloom::detail::cpu::grouped {
 /// Where each band of a product begins in its flat index, and where the last one ends.
 using Edges = std::span<const std::int64_t>;
 
+/// The passes that are summed in the buffer before they go to D, so that errors grow slowly.
+inline constexpr std::int64_t passes_per_round = 64;
+
 /// An operand that is packed, or a D that is buffered, has its blocks joined in one matrix. The
 /// bands of an index are taken together only if both operands that have it are joined.
 struct Scheme {
   Role left;  ///< the input that is loaded as vectors. Its bands are the rows.
   bool packs_left, packs_right, buffers;
+  bool hides_fetches;  ///< whether its arithmetic is long enough to prefetch the next blocks in
   std::uint8_t right_lanes;  ///< the index along which a packed right is contiguous
   std::int64_t pass;         ///< steps of the sum
   std::int64_t entries;      ///< of the batch
@@ -43,9 +47,9 @@ struct Part {
 
 /// The buffers of one thread, in bytes. Each is whole cache lines.
 struct Buffers {
-  std::size_t left = 0, right = 0, out = 0, terms = 0;
+  std::size_t left = 0, right = 0, out = 0, terms = 0, lines = 0;
 
-  std::size_t total() const { return left + right + out + terms; }
+  std::size_t total() const { return left + right + out + terms + lines; }
 };
 
 /// A group, with a scheme for each product.
@@ -60,8 +64,6 @@ class Schemes {
   std::int64_t pitch(std::int64_t lanes) const;
   /// The most rows that are multiplied at once.
   std::int64_t chunk(const Part& part) const;
-  /// The rows that the buffer for D holds: all of the part's if there are several passes.
-  std::int64_t buffered_rows(const Part& part) const;
   Buffers buffers(const Part& part) const;
   double cycles(const Part& part) const;
 
@@ -80,6 +82,8 @@ class Schemes {
 
  private:
   Scheme choose(const BlockProduct& product);
+  /// All of the part's if there are several passes, and otherwise a chunk.
+  std::int64_t buffered_rows(const Part& part) const;
   void halve(const Part& part, double most_cycles, std::vector<Part>& parts) const;
 
   std::vector<std::int64_t> edges_;

@@ -5,7 +5,7 @@
 namespace einloom::detail::cpu::grouped {
 namespace {
 
-constexpr int chunks_per_poll = 16;
+constexpr int turns_per_poll = 16;
 constexpr Factor zero{.real = 0}, one{};
 
 Factor factor_of(std::complex<double> value) { return {value.real(), value.imag()}; }
@@ -15,34 +15,124 @@ std::complex<double> times(std::complex<double> x, std::complex<double> y) {
   return y.imag() == 0 ? x * y.real() : x * y;
 }
 
+/// Small blocks lie anywhere, and the hardware cannot guess the next. So each move waits behind a
+/// few others, while its block is fetched.
+class MoveQueue {
+ public:
+  explicit MoveQueue(void (*kernel)(const Move&)) : kernel_(kernel) {}
+
+  void push(const Move& move, std::int64_t small_bytes) {
+    if (small_bytes == 0) return kernel_(move);
+    for (std::int64_t at = 0; at < small_bytes; at += line_bytes) __builtin_prefetch(move.block + at);
+    __builtin_prefetch(move.block + small_bytes - 1);
+    Move& slot = moves_[count_ % length];
+    if (count_++ >= length) kernel_(slot);
+    slot = move;
+  }
+
+  void finish() {
+    for (unsigned i = count_ - std::min(count_, length); i < count_; ++i) kernel_(moves_[i % length]);
+  }
+
+ private:
+  static constexpr unsigned length = 4;
+
+  void (*kernel_)(const Move&);
+  std::array<Move, length> moves_;
+  unsigned count_ = 0;
+};
+
 }  // namespace
 
+/// The values of a flat index that one band has, or that several have if they are joined.
 struct Worker::Piece {
   std::int64_t band;
   std::int64_t first;  ///< in the band
-  std::int64_t place;  ///< in the stretch
+  std::int64_t place;  ///< among the turn's
   std::int64_t count;
 
   Values of(const Runs& runs) const { return {&runs, first, count}; }
 };
 
-struct Worker::Stretch {
-  Stretch(Edges all, Range some)
-      : edges(all.data()),
-        values(some),
-        band(some.begin == 0 ? 0 : std::ranges::upper_bound(all, some.begin) - all.begin() - 1) {}
+/// What is multiplied at once: a chunk of a part's rows by all its columns, over one pass of the sum.
+/// The chunks change fastest, then the passes, and then the entries of the batch.
+class Worker::Turn {
+ public:
+  struct Stretch {
+    Edges edges;
+    Range values{};
+    std::int64_t band = 0;  ///< the first that has any of them
 
-  void for_each(bool joined, const auto& f) const {
-    for (std::int64_t at = values.begin, i = band; at < values.end; ++i) {
-      const std::int64_t end = joined ? values.end : std::min(edges[i + 1], values.end);
-      f(Piece{i, at - edges[i], at - values.begin, end - at});
-      at = end;
+    void move_to(Range range) {
+      values = range;
+      if (range.begin == 0) band = 0;
+      while (range.size() != 0 && edges[band + 1] <= range.begin) ++band;
     }
+    void for_each(bool joined, const auto& f) const {
+      for (std::int64_t at = values.begin, i = band; at < values.end; ++i) {
+        const std::int64_t end = joined ? values.end : std::min(edges[i + 1], values.end);
+        f(Piece{i, at - edges[i], at - values.begin, end - at});
+        at = end;
+      }
+    }
+  };
+
+  /// The first of a part. Unless it `has_sum`, D is only scaled.
+  Turn(const Schemes& schemes, const Part& whole, bool has_sum)
+      : part(&whole),
+        product(&schemes.group->products.list[whole.product]),
+        scheme(&schemes.list[whole.product]),
+        rows{schemes.edges(whole.product, scheme->left)},
+        columns{schemes.edges(whole.product, scheme->right())},
+        steps{schemes.depth_edges(whole.product)},
+        depth(has_sum ? steps.edges.back() : 0),
+        chunk(schemes.chunk(whole)),
+        entry(whole.entries.begin),
+        tile_rows_(schemes.kernels.tile_rows) {
+    columns.move_to(whole.columns);
+    begin_pass(0);
   }
 
-  const std::int64_t* edges;
-  Range values;
-  std::int64_t band;
+  /// False after the part's last.
+  bool advance() {
+    if (rows.values.end != part->rows.end) {
+      begin_chunk(rows.values.end);
+    } else if (steps.values.end != depth) {
+      begin_pass(pass + 1);
+    } else if (++entry != part->entries.end) {
+      begin_pass(0);
+    }
+    return entry != part->entries.end;
+  }
+
+  bool begins_pass() const { return rows.values.begin == part->rows.begin; }
+  std::size_t output_cell(const Piece& row, const Piece& column) const {
+    return scheme->left == A ? product->output_cell(row.band, column.band)
+                             : product->output_cell(column.band, row.band);
+  }
+
+  const Part* part;
+  const BlockProduct* product;
+  const Scheme* scheme;
+  Stretch rows, columns, steps;
+  std::int64_t depth, chunk, entry, pass = 0;
+
+ private:
+  void begin_pass(std::int64_t number) {
+    pass = number;
+    steps.move_to({pass * scheme->pass, std::min((pass + 1) * scheme->pass, depth)});
+    rows.band = 0;
+    begin_chunk(part->rows.begin);
+  }
+
+  void begin_chunk(std::int64_t first) {
+    rows.move_to({first, first + chunk >= part->rows.end
+                             ? part->rows.end
+                             : cut_point(rows.edges, scheme->joins_rows(), first, first + chunk,
+                                         tile_rows_)});
+  }
+
+  std::int64_t tile_rows_;
 };
 
 Worker::Worker(const Schemes& schemes, const GroupArguments& arguments, Interrupt* interrupt,
@@ -50,111 +140,130 @@ Worker::Worker(const Schemes& schemes, const GroupArguments& arguments, Interrup
     : schemes_(schemes),
       group_(*schemes.group),
       arguments_(arguments),
-      checkpoint_(interrupt, chunks_per_poll),
+      checkpoint_(interrupt, turns_per_poll),
       left_{memory},
       right_{left_.data + buffers.left},
       out_{right_.data + buffers.right},
-      terms_(reinterpret_cast<Term*>(out_.data + buffers.out)) {}
+      terms_(reinterpret_cast<Term*>(out_.data + buffers.out)),
+      lines_(reinterpret_cast<const char**>(out_.data + buffers.out + buffers.terms),
+             buffers.lines / sizeof(char*)) {}
 
-Worker::Cell Worker::cell(Role role, std::size_t index) const {
+inline Worker::Cell Worker::cell(const Turn& turn, Role role, std::size_t index) const {
   const std::int32_t block = group_.products.cells[index];
   const Form& form = schemes_.forms.of(role, block);
   char* data = arguments_.operands[role].block(block);
-  if (entry_ != 0) {
+  if (turn.entry != 0) {
     const Runs& batch = form.index[batch_index];
-    data += batch.starts[entry_ / batch.length] + entry_ % batch.length * batch.stride;
+    data += batch.starts[turn.entry / batch.length] + turn.entry % batch.length * batch.stride;
   }
   return {data, form, block};
 }
 
-std::size_t Worker::output_cell(const Piece& row, const Piece& column) const {
-  return scheme_->left == A ? product_->output_cell(row.band, column.band)
-                            : product_->output_cell(column.band, row.band);
-}
-
-void Worker::pack(Role role, int lanes, const Stretch& own, const Stretch& steps, Matrix to) const {
-  Move move{.dtype = group_.operands[role].dtype, .pitch = to.pitch, .beta = zero};
-  own.for_each(false, [&](const Piece& band) {
-    steps.for_each(false, [&](const Piece& step) {
-      const Cell from = cell(role, product_->input_cell(role, band.band, step.band));
-      const Piece &x = lanes == own_index ? band : step, &y = lanes == own_index ? step : band;
+void Worker::for_each_input(const Turn& turn, Role role, int lanes, Matrix matrix,
+                            const auto& f) const {
+  Move move{.dtype = group_.operands[role].dtype, .pitch = matrix.pitch, .beta = zero};
+  (role == turn.scheme->left ? turn.rows : turn.columns).for_each(false, [&](const Piece& own) {
+    turn.steps.for_each(false, [&](const Piece& step) {
+      const Cell from = cell(turn, role, turn.product->input_cell(role, own.band, step.band));
+      const Piece &x = lanes == own_index ? own : step, &y = lanes == own_index ? step : own;
       move.block = from.data;
       move.lanes = x.of(from.form.index[lanes]);
       move.steps = y.of(from.form.index[1 - lanes]);
-      move.matrix = to.data + x.place * schemes_.element_bytes + y.place * to.pitch;
-      move.alpha = factor_of(arguments_.operands[role].factor(from.block));
-      schemes_.kernels.gather(move);
+      move.matrix = matrix.data + x.place * schemes_.element_bytes + y.place * matrix.pitch;
+      f(move, from);
     });
   });
 }
 
-void Worker::unpack(const Stretch& rows, const Stretch& columns, Matrix from,
-                    std::complex<double> alpha, std::complex<double> beta) const {
-  Move move{.dtype = group_.operands[D].dtype, .pitch = from.pitch, .beta = factor_of(beta)};
-  for (std::int32_t image = 0; image < product_->images; ++image) {
-    columns.for_each(false, [&](const Piece& column) {
-      rows.for_each(false, [&](const Piece& row) {
-        const Cell to = cell(D, output_cell(row, column) + image);
-        move.block = to.data;
-        move.lanes = row.of(to.form.index[scheme_->left]);
-        move.steps = column.of(to.form.index[scheme_->right()]);
-        move.matrix = from.data + row.place * schemes_.element_bytes + column.place * from.pitch;
-        move.alpha = factor_of(times(alpha, arguments_.operands[D].factor(to.block)));
-        schemes_.kernels.scatter(move);
-      });
+void Worker::for_each_output(const Turn& turn, Matrix matrix, const auto& f) const {
+  Move move{.dtype = group_.operands[D].dtype, .pitch = matrix.pitch};
+  const auto visit = [&](const Piece& row, const Piece& column, std::int32_t image) {
+    const Cell to = cell(turn, D, turn.output_cell(row, column) + image);
+    move.block = to.data;
+    move.lanes = row.of(to.form.index[turn.scheme->left]);
+    move.steps = column.of(to.form.index[turn.scheme->right()]);
+    move.matrix = matrix.data + row.place * schemes_.element_bytes + column.place * matrix.pitch;
+    f(move, to);
+  };
+  for (std::int32_t image = 0; image < turn.product->images; ++image) {
+    turn.columns.for_each(false, [&](const Piece& column) {
+      turn.rows.for_each(false, [&](const Piece& row) { visit(row, column, image); });
     });
   }
 }
 
-Term Worker::term(const Piece& row, const Piece& column, const Piece& steps) const {
+void Worker::pack(const Turn& turn, Role role, int lanes, Matrix to) const {
+  MoveQueue queue(schemes_.kernels.gather);
+  for_each_input(turn, role, lanes, to, [&](Move& move, const Cell& from) {
+    move.alpha = factor_of(arguments_.operands[role].factor(from.block));
+    queue.push(move, from.form.small_bytes);
+  });
+  queue.finish();
+}
+
+void Worker::unpack(const Turn& turn, Matrix from, std::complex<double> alpha,
+                    std::complex<double> beta) const {
+  MoveQueue queue(schemes_.kernels.scatter);
+  for_each_output(turn, from, [&](Move& move, const Cell& to) {
+    move.alpha = factor_of(times(alpha, arguments_.operands[D].factor(to.block)));
+    move.beta = factor_of(beta);
+    queue.push(move, to.form.small_bytes);
+  });
+  queue.finish();
+}
+
+inline Term Worker::term(const Turn& turn, const Piece& row, const Piece& column,
+                         const Piece& steps) const {
+  const Scheme& scheme = *turn.scheme;
   const std::int64_t bytes = schemes_.element_bytes;
   const auto locate = [&](Role role, const Piece& own, std::int64_t& across, std::int64_t& along) {
-    const Cell block = cell(role, product_->input_cell(role, own.band, steps.band));
+    const Cell block = cell(turn, role, turn.product->input_cell(role, own.band, steps.band));
     across = block.form.index[own_index].stride;
     along = block.form.index[summed_index].stride;
     return block.data + own.first * across + steps.first * along;
   };
   Term term{.depth = steps.count};
-  if (scheme_->packs_left) {
+  if (scheme.packs_left) {
     term.left_step = left_.pitch;
     term.left = left_.data + row.place * bytes + steps.place * left_.pitch;
   } else {
     std::int64_t contiguous = 0;
-    term.left = locate(scheme_->left, row, contiguous, term.left_step);
+    term.left = locate(scheme.left, row, contiguous, term.left_step);
   }
-  if (scheme_->packs_right) {
-    const bool is_along_sum = scheme_->right_lanes == summed_index;
+  if (scheme.packs_right) {
+    const bool is_along_sum = scheme.right_lanes == summed_index;
     term.right_column = is_along_sum ? right_.pitch : bytes;
     term.right_step = is_along_sum ? bytes : right_.pitch;
     term.right = right_.data + column.place * term.right_column + steps.place * term.right_step;
   } else {
-    term.right = locate(scheme_->right(), column, term.right_column, term.right_step);
+    term.right = locate(scheme.right(), column, term.right_column, term.right_step);
   }
   return term;
 }
 
-void Worker::multiply(const Stretch& rows, const Stretch& columns, const Stretch& steps, Matrix out,
-                      bool is_first) const {
-  const Scheme& scheme = *scheme_;
+void Worker::multiply(const Turn& turn, Matrix out) {
+  const Scheme& scheme = *turn.scheme;
+  const bool is_first = turn.pass % passes_per_round == 0;
   Sum sum{.pitch = out.pitch,
           .alpha = scheme.buffers ? one : factor_of(arguments_.alpha),
           .beta = !is_first        ? one
                   : scheme.buffers ? zero
                                    : factor_of(arguments_.beta),
           .conjugate_left = group_.operands[scheme.left].conjugates,
-          .conjugate_right = group_.operands[scheme.right()].conjugates};
-  columns.for_each(scheme.joins_columns(), [&](const Piece& column) {
-    rows.for_each(scheme.joins_rows(), [&](const Piece& row) {
+          .conjugate_right = group_.operands[scheme.right()].conjugates,
+          .upcoming = &upcoming_};
+  turn.columns.for_each(scheme.joins_columns(), [&](const Piece& column) {
+    turn.rows.for_each(scheme.joins_rows(), [&](const Piece& row) {
       Term* end = terms_;
-      steps.for_each(scheme.joins_depth(),
-                     [&](const Piece& step) { *end++ = term(row, column, step); });
+      turn.steps.for_each(scheme.joins_depth(),
+                          [&](const Piece& step) { *end++ = term(turn, row, column, step); });
       sum.terms = {terms_, end - terms_};
       sum.rows = row.count;
       sum.columns = column.count;
       if (scheme.buffers) {
         sum.out = out.data + row.place * schemes_.element_bytes + column.place * out.pitch;
       } else {
-        const Cell block = cell(D, output_cell(row, column));
+        const Cell block = cell(turn, D, turn.output_cell(row, column));
         sum.pitch = block.form.index[scheme.right()].stride;
         sum.out = block.data + row.first * schemes_.element_bytes + column.first * sum.pitch;
       }
@@ -163,47 +272,67 @@ void Worker::multiply(const Stretch& rows, const Stretch& columns, const Stretch
   });
 }
 
-void Worker::run_entry(const Part& part) {
-  const Scheme& scheme = *scheme_;
-  const Edges row_edges = schemes_.edges(part.product, scheme.left);
-  const Edges depth_edges = schemes_.depth_edges(part.product);
-  const Stretch columns(schemes_.edges(part.product, scheme.right()), part.columns);
-  const std::int64_t depth = depth_edges.back(), chunk = schemes_.chunk(part);
-  if (depth == 0 || arguments_.alpha == 0.0) {
-    if (arguments_.beta != 1.0) unpack({row_edges, part.rows}, columns, out_, 0, arguments_.beta);
-    return;
-  }
-
-  const std::int64_t round = schemes_.machine.tuning->grouped.passes_per_round;
-  for (std::int64_t pass = 0, k = 0; k < depth; ++pass, k += scheme.pass) {
-    const Stretch steps(depth_edges, {k, std::min(k + scheme.pass, depth)});
-    const bool ends_round = steps.values.end == depth || (pass + 1) % round == 0;
-    if (scheme.packs_right) pack(scheme.right(), scheme.right_lanes, columns, steps, right_);
-    for (std::int64_t i = part.rows.begin, end = 0; i < part.rows.end; i = end) {
-      checkpoint_.pass();
-      end = i + chunk >= part.rows.end ? part.rows.end
-                                       : cut_point(row_edges, scheme.joins_rows(), i, i + chunk,
-                                                   schemes_.kernels.tile_rows);
-      const Stretch rows(row_edges, {i, end});
-      const std::int64_t kept = scheme.buffers && depth > scheme.pass ? i - part.rows.begin : 0;
-      const Matrix out{out_.data + kept * schemes_.element_bytes, out_.pitch};
-      if (scheme.packs_left) pack(scheme.left, own_index, rows, steps, left_);
-      multiply(rows, columns, steps, out, pass == 0 || pass % round == 0);
-      if (scheme.buffers && ends_round)
-        unpack(rows, columns, out, arguments_.alpha, pass < round ? arguments_.beta : 1);
-    }
-  }
+// Lists the lines that the next turn will be the first to touch, for this one's micro-tiles to fetch.
+void Worker::look_ahead(const Turn& turn, const Turn& next) {
+  const Kernels& kernels = schemes_.kernels;
+  const Scheme& scheme = *next.scheme;
+  const std::int64_t tiles = turn.rows.values.size() / kernels.tile_rows *
+                             (turn.columns.values.size() / kernels.tile_columns);
+  const std::int64_t room = std::min<std::int64_t>(lines_.size(), tiles * turn.steps.values.size() / 2);
+  const char **end = lines_.data(), **const limit = end + room;
+  const auto list = [&](const Move& move, const Cell& /*cell*/) {
+    if (end != limit) end = kernels.list_lines(move, end, limit);
+  };
+  const Matrix nowhere{left_.data, 0};
+  for_each_input(next, scheme.left, own_index, nowhere, list);
+  if (next.begins_pass()) for_each_input(next, scheme.right(), own_index, nowhere, list);
+  if (scheme.buffers ? next.steps.values.end == next.depth : next.pass == 0)
+    for_each_output(next, nowhere, list);
+  upcoming_ = {lines_.data(), end, ceil_div(end - lines_.data(), std::max<std::int64_t>(tiles, 1))};
 }
 
-void Worker::run(const Part& part) {
-  product_ = &group_.products.list[part.product];
-  scheme_ = &schemes_.list[part.product];
-  if (scheme_->packs_left) left_.pitch = schemes_.pitch(schemes_.chunk(part));
-  if (scheme_->packs_right)
+void Worker::take(const Turn& turn) {
+  const Scheme& scheme = *turn.scheme;
+  if (turn.depth == 0) {
+    if (arguments_.beta != 1.0) unpack(turn, {out_.data, 0}, 0, arguments_.beta);
+    return;
+  }
+  if (scheme.packs_right && turn.begins_pass()) {
     right_.pitch =
-        schemes_.pitch(scheme_->right_lanes == own_index ? part.columns.size() : scheme_->pass);
-  if (scheme_->buffers) out_.pitch = schemes_.pitch(schemes_.buffered_rows(part));
-  for (entry_ = part.entries.begin; entry_ < part.entries.end; ++entry_) run_entry(part);
+        schemes_.pitch(scheme.right_lanes == own_index ? turn.columns.values.size() : scheme.pass);
+    pack(turn, scheme.right(), scheme.right_lanes, right_);
+  }
+  if (scheme.packs_left) {
+    left_.pitch = schemes_.pitch(turn.chunk);
+    pack(turn, scheme.left, own_index, left_);
+  }
+  if (!scheme.buffers) return multiply(turn, {});
+
+  // Through several passes, the buffer keeps all of the part's rows.
+  const Range kept = turn.depth > scheme.pass ? turn.part->rows
+                                              : Range{turn.rows.values.begin, turn.rows.values.begin + turn.chunk};
+  const Matrix out{out_.data + (turn.rows.values.begin - kept.begin) * schemes_.element_bytes,
+                   schemes_.pitch(kept.size())};
+  multiply(turn, out);
+  if (turn.steps.values.end == turn.depth || (turn.pass + 1) % passes_per_round == 0)
+    unpack(turn, out, arguments_.alpha, turn.pass < passes_per_round ? arguments_.beta : 1);
+}
+
+void Worker::run(std::span<const Part> parts) {
+  const bool has_sum = arguments_.alpha != 0.0;
+  Turn next(schemes_, parts[0], has_sum);
+  for (bool goes_on = true; goes_on;) {
+    checkpoint_.pass();
+    const Turn turn = next;
+    if (!next.advance()) {
+      parts = parts.subspan(1);
+      goes_on = !parts.empty();
+      if (goes_on) next = Turn(schemes_, parts[0], has_sum);
+    }
+    upcoming_ = {};
+    if (goes_on && has_sum && turn.scheme->hides_fetches && !lines_.empty()) look_ahead(turn, next);
+    take(turn);
+  }
 }
 
 }  // namespace einloom::detail::cpu::grouped

@@ -2,7 +2,9 @@
 
 // One thread's loops over parts of a group's products.
 
+#include <complex>
 #include <cstdint>
+#include <span>
 
 #include "core/interrupt.hpp"
 #include "cpu/grouped/scheme.hpp"
@@ -15,12 +17,11 @@ class Worker {
   Worker(const Schemes& schemes, const GroupArguments& arguments, Interrupt* interrupt,
          const Buffers& buffers, char* memory);
 
-  void run(const Part& part);
+  /// There is at least one.
+  void run(std::span<const Part> parts);
 
  private:
-  /// Some values of a product's flat index, and the first band that has any of them.
-  struct Stretch;
-  /// Those of one band, or all of them if they are joined.
+  class Turn;
   struct Piece;
   struct Matrix {
     char* data = nullptr;
@@ -32,16 +33,18 @@ class Worker {
     std::int32_t block;
   };
 
-  void run_entry(const Part& part);
-  void pack(Role role, int lanes, const Stretch& own, const Stretch& steps, Matrix to) const;
-  void multiply(const Stretch& rows, const Stretch& columns, const Stretch& steps, Matrix out,
-                bool is_first) const;
-  Term term(const Piece& row, const Piece& column, const Piece& steps) const;
-  void unpack(const Stretch& rows, const Stretch& columns, Matrix from, std::complex<double> alpha,
+  void take(const Turn& turn);
+  void look_ahead(const Turn& turn, const Turn& next);
+  void pack(const Turn& turn, Role role, int lanes, Matrix to) const;
+  void multiply(const Turn& turn, Matrix out);
+  Term term(const Turn& turn, const Piece& row, const Piece& column, const Piece& steps) const;
+  void unpack(const Turn& turn, Matrix from, std::complex<double> alpha,
               std::complex<double> beta) const;
 
-  Cell cell(Role role, std::size_t index) const;
-  std::size_t output_cell(const Piece& row, const Piece& column) const;
+  /// Each calls `f(move, cell)` for the blocks of a turn. The move lacks only its factors.
+  void for_each_input(const Turn& turn, Role role, int lanes, Matrix matrix, const auto& f) const;
+  void for_each_output(const Turn& turn, Matrix matrix, const auto& f) const;
+  Cell cell(const Turn& turn, Role role, std::size_t index) const;
 
   const Schemes& schemes_;
   const Group& group_;
@@ -49,10 +52,8 @@ class Worker {
   Checkpoint checkpoint_;
   Matrix left_, right_, out_;
   Term* terms_;
-
-  const BlockProduct* product_ = nullptr;
-  const Scheme* scheme_ = nullptr;
-  std::int64_t entry_ = 0;
+  std::span<const char*> lines_;
+  Upcoming upcoming_{};
 };
 
 }  // namespace einloom::detail::cpu::grouped

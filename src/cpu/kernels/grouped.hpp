@@ -49,6 +49,15 @@ struct Term {
   std::int64_t depth;
 };
 
+/// What each upcoming address stands for.
+inline constexpr int upcoming_bytes = 2 * line_bytes;
+
+/// Lines to fetch behind the arithmetic. Each whole micro-tile takes up to `quota` addresses.
+struct Upcoming {
+  const char *const *next, *const *end;
+  std::int64_t quota;
+};
+
 /// out = alpha (the sum of the terms) + beta out, where out is contiguous along its rows.
 struct Sum {
   Table<Term> terms;
@@ -57,12 +66,15 @@ struct Sum {
   std::int64_t pitch;
   Factor alpha, beta;
   bool conjugate_left, conjugate_right;
+  Upcoming* upcoming;
 };
 
 struct Kernels {
   int vector_rows, tile_rows, tile_columns;
   void (*gather)(const Move& move);   ///< to the matrix
   void (*scatter)(const Move& move);  ///< to the block
+  /// Lists the block's memory in a move, if that has long runs, up to `limit`. Returns the new end.
+  const char** (*list_lines)(const Move& move, const char** end, const char** limit);
   void (*multiply)(const Sum& sum);
 };
 

@@ -15,6 +15,8 @@ EINLOOM_HOT bool is_zero(const Factor& factor) { return factor.real == 0 && fact
 template <class T, int Words, bool ToBlock>
 void move_block(const Move& move);
 
+const char** list_lines(const Move& move, const char** end, const char** limit);
+
 extern const GroupedKernels kernels;
 
 }  // namespace einloom::detail::cpu::EINLOOM_TABLE::grouped

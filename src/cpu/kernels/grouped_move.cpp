@@ -1,5 +1,6 @@
 // Moves between a block and a matrix. A run of each of the block's two indices makes a rectangle,
-// which is copied by vectors, transposed in registers, or moved an element at a time.
+// which is copied by vectors, transposed in registers, or moved an element at a time. Where the
+// rectangles would be tiny, tables give every element's place instead.
 
 #include "cpu/kernels/grouped_forms.hpp"
 #include "cpu/kernels/register_transpose.hpp"
@@ -13,6 +14,10 @@ namespace {
 struct Side {
   std::int64_t count, from, to;
 };
+
+EINLOOM_HOT std::int64_t size_of_block_type(DType dtype) {
+  return dtype == DType::f32 ? 4 : dtype == DType::c128 ? 16 : 8;
+}
 
 /// Calls `f(index among the values, offset, count)`.
 template <class F>
@@ -46,6 +51,27 @@ class Mover {
     if (x.to == bytes && y.from == bytes && y.count >= Transpose::y_count && x.count > 2)
       return transpose(from, to, x, y);
     x.count < y.count ? one_by_one(from, to, y, x) : one_by_one(from, to, x, y);
+  }
+
+  /// For a block whose runs are single elements, so that its tables list them all.
+  template <bool ToBlock>
+  EINLOOM_HOT void by_tables(const Move& move) const {
+    struct Index {
+      const std::int64_t* offsets;
+      std::int64_t count, stride;
+    };
+    const Index lanes{move.lanes.runs->starts + move.lanes.first, move.lanes.count, bytes};
+    const Index steps{move.steps.runs->starts + move.steps.first, move.steps.count, move.pitch};
+    const Index x = lanes.count < steps.count ? steps : lanes;
+    const Index y = lanes.count < steps.count ? lanes : steps;
+    char *const block = move.block, *const matrix = move.matrix;
+    for (std::int64_t j = 0; j < y.count; ++j) {
+      char *const listed = block + y.offsets[j], *const plain = matrix + j * y.stride;
+      for (std::int64_t i = 0; i < x.count; ++i) {
+        ToBlock ? move_one(plain + i * x.stride, listed + x.offsets[i])
+                : move_one(listed + x.offsets[i], plain + i * x.stride);
+      }
+    }
   }
 
  private:
@@ -88,19 +114,20 @@ class Mover {
     }
   }
 
-  EINLOOM_HOT void one_by_one(const char* from, char* to, Side x, Side y) const {
+  EINLOOM_HOT void move_one(const char* from, char* to) const {
     using Element = Vec<T, window_bytes / sizeof(T)>;
-    const Scaling<Element> alpha(alpha_), beta(beta_);
     const auto read = [](const char* at) EINLOOM_HOT_LAMBDA {
       if constexpr (Words == 1) return Element{load<T>(at)};
       return Element{load<T>(at), load<T>(at + (Words - 1) * sizeof(T))};
     };
+    Element v = Scaling<Element>(alpha_)(read(from));
+    if constexpr (Adds) v += Scaling<Element>(beta_)(read(to));
+    __builtin_memcpy(to, &v, bytes);
+  }
+
+  EINLOOM_HOT void one_by_one(const char* from, char* to, Side x, Side y) const {
     for (std::int64_t j = 0; j < y.count; ++j, from += y.from, to += y.to) {
-      for (std::int64_t i = 0; i < x.count; ++i) {
-        Element v = alpha(read(from + i * x.from));
-        if constexpr (Adds) v += beta(read(to + i * x.to));
-        __builtin_memcpy(to + i * x.to, &v, bytes);
-      }
+      for (std::int64_t i = 0; i < x.count; ++i) move_one(from + i * x.from, to + i * x.to);
     }
   }
 
@@ -130,7 +157,7 @@ template <class T, int Words, bool ToBlock, bool Adds>
 [[gnu::noinline]] void move_slowly(const Move& move, DType dtype) {
   static constexpr T zero[Words]{};
   constexpr std::int64_t bytes = sizeof zero;
-  const std::int64_t source_bytes = move.dtype == DType::f32 ? 4 : 8;
+  const std::int64_t source_bytes = size_of_block_type(move.dtype);
   const Mover<T, Words, Adds> mover(move);
   for_each_rectangle<bytes, ToBlock>(move, [&](const char* from, char* to, Side x, Side y) {
     if (is_zero(move.alpha)) {
@@ -156,7 +183,10 @@ EINLOOM_HOT void move_with(const Move& move) {
                                          : (Words == 1 ? DType::f64 : DType::c128);
   if (is_zero(move.alpha) || move.dtype != dtype)
     return move_slowly<T, Words, ToBlock, Adds>(move, dtype);
-  for_each_rectangle<Words * sizeof(T), ToBlock>(move, Mover<T, Words, Adds>(move));
+  const Mover<T, Words, Adds> mover(move);
+  if (move.lanes.runs->length == 1 && move.steps.runs->length == 1)
+    return mover.template by_tables<ToBlock>(move);
+  for_each_rectangle<Words * sizeof(T), ToBlock>(move, mover);
 }
 
 }  // namespace
@@ -167,6 +197,24 @@ void move_block(const Move& move) {
     if (!is_zero(move.beta)) return move_with<T, Words, ToBlock, true>(move);
   }
   move_with<T, Words, ToBlock, false>(move);
+}
+
+const char** list_lines(const Move& move, const char** end, const char** limit) {
+  const std::int64_t bytes = size_of_block_type(move.dtype);
+  const auto is_long = [bytes](const Runs& runs) {
+    return runs.stride == bytes && runs.length * bytes >= line_bytes;
+  };
+  if (!is_long(*move.lanes.runs) && !is_long(*move.steps.runs)) return end;
+  const bool is_along_lanes = is_long(*move.lanes.runs);
+  for_each_rectangle<0, false>(move, [&](const char* from, char* /*to*/, Side x, Side y) {
+    const Side &row = is_along_lanes ? x : y, &other = is_along_lanes ? y : x;
+    for (std::int64_t j = 0; j < other.count && end != limit; ++j, from += other.from) {
+      const std::int64_t skew = reinterpret_cast<std::uintptr_t>(from) % line_bytes;
+      for (std::int64_t at = -skew; at < row.count * bytes && end != limit; at += upcoming_bytes)
+        *end++ = from + at;
+    }
+  });
+  return end;
 }
 
 #define EINLOOM_MOVES(T, Words)                           \

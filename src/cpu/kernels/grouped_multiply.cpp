@@ -33,6 +33,7 @@ struct Multiplier {
   [[gnu::noinline]] static void tiles(const Sum& sum, std::int64_t row, std::int64_t count,
                                       std::int64_t column, int tail) {
     constexpr int words = Columns * Words;
+    constexpr bool is_whole = Vectors == tile_vectors && Columns == tile_columns;
     const auto read = [tail](const char* at, int i) EINLOOM_HOT_LAMBDA {
       at += i * vector_bytes;
       return Masks && i == Vectors - 1 ? load_partial<V>(at, tail) : load<V>(at);
@@ -41,12 +42,19 @@ struct Multiplier {
       V sums[words][Vectors];
       EINLOOM_UNROLL
       for (int n = 0; n < words * Vectors; ++n) sums[n / Vectors][n % Vectors] = -V{};
+      Upcoming& upcoming = *sum.upcoming;
+      const char* const* line = upcoming.next;
+      const char* const* const last_line = line + lesser(upcoming.quota, upcoming.end - line);
 
       for (std::int64_t t = 0; t < sum.terms.count; ++t) {
         const Term term = sum.terms.entries[t];
         const char* left = term.left + down;
         const char* right = term.right + column * term.right_column;
         for (std::int64_t k = term.depth; k != 0; --k) {
+          if (is_whole && line != last_line) {
+            prefetch_to_l2(*line);
+            prefetch_to_l2(*line++ + line_bytes);
+          }
           V x[Vectors];
           EINLOOM_UNROLL
           for (int i = 0; i < Vectors; ++i) {
@@ -66,6 +74,7 @@ struct Multiplier {
         }
       }
 
+      if constexpr (is_whole) upcoming.next = line;
       const Scaling alpha(sum.alpha), beta(sum.beta);
       const bool adds = !is_zero(sum.beta);
       const std::int64_t pitch = sum.pitch;
@@ -160,6 +169,7 @@ struct Multiplier {
                                    .tile_columns = tile_columns,
                                    .gather = move_block<T, Words, false>,
                                    .scatter = move_block<T, Words, true>,
+                                   .list_lines = list_lines,
                                    .multiply = multiply};
 };
 

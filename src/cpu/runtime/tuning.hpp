@@ -276,14 +276,18 @@ struct Tuning {
     /// The joined engine's prices, in cycles. A kernel is called for a sum of terms, and runs its
     /// micro-tiles through each; or for a block, and moves its rectangles.
     double sum = 40, term = 12, tile = 12, tile_term = 5, block = 45, rectangle = 12;
-    double copied_vector = 1.5, transposed_vector = 4, moved_element = 1.3, converted_row = 60;
+    double copied_vector = 1.5, copied_row = 3, transposed_vector = 4, moved_element = 1.5;
+    double listed_element = 1.2, listed_row = 5, converted_row = 60;
+    /// A block of up to this size is prefetched whole, a few moves before its own.
+    std::int64_t most_fetched_bytes = 2048;
     /// Adds to a product's arithmetic if left is read in place, where its vectors straddle lines.
     double straddling_share = 0.06;
     /// A micro-panel of right; a chunk of left; and a part's packed right, or its buffer.
     double l1_pass = 0.4, l2_chunk = 0.35, l2_part = 1.5;
     std::int64_t longest_pass = 512;
-    /// The passes that are summed in the buffer before they go to D, so that errors grow slowly.
-    std::int64_t passes_per_round = 64;
+    /// The most that is fetched for the next chunk while this one is multiplied. That is done where
+    /// arithmetic takes at least so many times as long as moving the blocks does.
+    double l2_upcoming = 0.45, least_hiding_ratio = 1.5;
     /// More tasks even out the threads, but cutting a product repeats its packing.
     double tasks_per_thread = 12, parts_per_thread = 3;
     /// The pairwise engine is worth planning only where the joined one takes this many cycles for
