@@ -23,7 +23,18 @@ EXAMPLES = """examples:
   python -m bench networks --networks FOLDER
   python -m bench tccg_f32 tiny planning --against OTHER_BUILD
 """
-_LIBRARIES = ("numpy", "torch", "jax", "pytblis", "opt_einsum", "cotengra", "pyscf", "quimb", "physics-tenpy", "symmray")
+_LIBRARIES = (
+    "numpy",
+    "torch",
+    "jax",
+    "pytblis",
+    "opt_einsum",
+    "cotengra",
+    "pyscf",
+    "quimb",
+    "physics-tenpy",
+    "symmray",
+)
 
 
 def _arguments() -> argparse.Namespace:

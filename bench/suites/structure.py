@@ -44,7 +44,9 @@ def _network(name: str, make: Callable[[], Network], settings: Settings) -> list
 
     einloom, network = library(OURS, settings.threads), make()
     ours = partial(
-        einloom.einsum, network.equation, *(charged.for_einloom(einloom, x) for x in network.tensors)
+        einloom.einsum,
+        network.equation,
+        *(charged.for_einloom(einloom, x) for x in network.tensors),
     )
     tenpy = partial(network.by_pairs, tensordot, network.tensors)
     sparse = [charged.for_symmray(x) for x in network.tensors]
@@ -110,7 +112,9 @@ def _matrix(einloom: Any, count: int, side: int, places: Any, dtype: str, seed: 
     return einloom.BlockSparse([[side] * count] * 2, places, blocks)
 
 
-def _large_blocks(side: int, dtype: str, equation: str, is_banded: bool, settings: Settings) -> Race:
+def _large_blocks(
+    side: int, dtype: str, equation: str, is_banded: bool, settings: Settings
+) -> Race:
     """The yardstick is a dense product of as many flops."""
     einloom = library(OURS, settings.threads)
     count = max(4, 3072 // side)

@@ -126,7 +126,8 @@ EINLOOM_API BlockSparse einsum(Subscripts equation, const ListOf<BlockSparseOper
                                const PathOptions& search = {}, const PlanOptions& options = {});
 
 /// output = alpha einsum(inputs) + beta output, in just the blocks that `output` has. Its type must
-/// hold the inputs', and it has no factors. It may overlap the inputs. No workspace may be supplied.
+/// hold the inputs', and it has no factors. It may overlap the inputs. No workspace may be
+/// supplied.
 EINLOOM_API void einsum(Subscripts equation, const ListOf<BlockSparseOperand>& inputs,
                         const BlockSparse& output, const ExecuteOptions& execution = {},
                         const PathOptions& search = {}, const PlanOptions& options = {});

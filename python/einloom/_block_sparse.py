@@ -26,13 +26,17 @@ def on_cpu(what: str, array: Any) -> np.ndarray[Any, Any]:
         return array
     _units.refuse(what, array)
     if is_followed(array):
-        raise TypeError(f"{what} is followed by autograd, which block-sparse tensors do not support")
+        raise TypeError(
+            f"{what} is followed by autograd, which block-sparse tensors do not support"
+        )
     framework = framework_of(array)
     try:
         if framework is not NUMPY:
             device = framework.borrow(framework.plain(array, True), 0).device
             if device != "cpu":
-                raise ValueError(f"it is on {device}, but block-sparse tensors work only on the CPU")
+                raise ValueError(
+                    f"it is on {device}, but block-sparse tensors work only on the CPU"
+                )
         return np.from_dlpack(array) if framework is DLPACK else np.asarray(array)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         kind = ValueError if isinstance(error, ValueError) else TypeError
@@ -113,7 +117,9 @@ class BlockSparse:
         weights = None if factors is None else np.array(list(factors))
         if weights is not None:
             if weights.dtype.kind not in "iufc":
-                raise TypeError(f"BlockSparse: the factors are of type {weights.dtype}, not numbers")
+                raise TypeError(
+                    f"BlockSparse: the factors are of type {weights.dtype}, not numbers"
+                )
             if weights.shape != (len(arrays),):
                 raise ValueError(
                     f"BlockSparse: the factors have shape {weights.shape}, for {len(arrays)} blocks"

@@ -139,7 +139,14 @@ class Plan:
             shared = self if comm is None else comm.bcast(self)
             return shared._share(operands, out, ranges, executor, comm, listener)
 
-    def _run(self, operands: Sequence[Any], out: Any, ranges: Any, listener: Any, symmetries: Symmetries = ()) -> Any:
+    def _run(
+        self,
+        operands: Sequence[Any],
+        out: Any,
+        ranges: Any,
+        listener: Any,
+        symmetries: Symmetries = (),
+    ) -> Any:
         call = Call("plan", operands, out, may_be_lazy=True)
         kernel = self._kernels.find(tuple(call.inputs), call.target, (1, 0), symmetries)
         return call.run(kernel, slices=ranges, listener=listener)
@@ -290,7 +297,9 @@ def plan(
     ):
         raise ValueError(f"plan: search_seconds is {search_seconds!r}, not a length of time")
     if any(isinstance(operand, BlockSparse) for operand in operands):
-        return _plan_sparse(equation, operands, options._replace(conj=flags), device, search_seconds, progress)
+        return _plan_sparse(
+            equation, operands, options._replace(conj=flags), device, search_seconds, progress
+        )
     symmetries: Symmetries = ()
     if any(isinstance(operand, Symmetric) for operand in operands):
         operands, symmetries = unwrap(operands)

@@ -32,8 +32,13 @@ class SparseCall:
     ) -> None:
         self._operation = operation
         inputs = [self._read(f"operand {i}", operand) for i, operand in enumerate(operands)]
-        if isinstance(out, Symmetric) or not framework_of(out).is_mutable or (
-            framework_of(out) is NUMPY and not isinstance(out, (np.ndarray, BlockSparse, type(None)))
+        if (
+            isinstance(out, Symmetric)
+            or not framework_of(out).is_mutable
+            or (
+                framework_of(out) is NUMPY
+                and not isinstance(out, (np.ndarray, BlockSparse, type(None)))
+            )
         ):
             raise TypeError(f"{operation}: out cannot be a {type(out).__name__}")
         target = None if out is None else self._read("out", out)

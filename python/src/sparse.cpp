@@ -72,8 +72,8 @@ Blocks borrow(nb::handle edges, nb::handle coordinates, nb::handle blocks,
               std::optional<std::string_view> dtype, std::vector<std::complex<double>> factors) {
   const nb::tuple arrays(blocks);
   const std::span table = integers(coordinates, 2);
-  const auto [rows, columns] = std::pair(inspect_ndarray(coordinates)->shape[0],
-                                         inspect_ndarray(coordinates)->shape[1]);
+  const auto [rows, columns] =
+      std::pair(inspect_ndarray(coordinates)->shape[0], inspect_ndarray(coordinates)->shape[1]);
   if (std::cmp_not_equal(rows, arrays.size()))
     fail("BlockSparse: there are ", rows, " rows of coordinates for ", arrays.size(), " blocks");
   SparseBuilder builder(to_sections(edges), arrays.size(),
@@ -100,8 +100,10 @@ Blocks whole(nb::handle array) {
 
 nb::object coordinates_of(const Blocks& self) {
   const BlockStructure& structure = *self.tensor->structure;
-  nb::object table = new_ndarray(DType::i64, Shape{structure.blocks, std::ssize(structure.sections)});
-  std::ranges::copy(structure.coordinates, static_cast<std::int64_t*>(inspect_ndarray(table)->data));
+  nb::object table =
+      new_ndarray(DType::i64, Shape{structure.blocks, std::ssize(structure.sections)});
+  std::ranges::copy(structure.coordinates,
+                    static_cast<std::int64_t*>(inspect_ndarray(table)->data));
   return table;
 }
 
@@ -165,7 +167,8 @@ std::optional<Blocks> contract(nb::handle equation, const nb::tuple& operands, c
   const Scalar s = to_scalar(alpha, "einsum: alpha"), c = to_scalar(beta, "einsum: beta");
   const SparsePlanPtr plan = call.plan();
   const auto run = [&] {
-    if (plan->estimated_seconds() < shortest_unlocked_seconds) return run_sparse(*plan, request, s, c);
+    if (plan->estimated_seconds() < shortest_unlocked_seconds)
+      return run_sparse(*plan, request, s, c);
     const Unlocked unlocked;
     const Progress progress = unlocked.progress(listener);
     return run_sparse(*plan, request, s, c, &progress);
@@ -208,11 +211,13 @@ void bind_sparse(nb::module_& module) {
              const Unlocked unlocked;
              return Blocks{add_sparse(*self.tensor, *other.tensor, factor)};
            })
-      .def("require_distinct", [](const Blocks& self) { require_distinct(*self.tensor->structure); })
+      .def("require_distinct",
+           [](const Blocks& self) { require_distinct(*self.tensor->structure); })
       .def("coordinates", coordinates_of)
       .def("views", views_of)
       .def_prop_ro("sections", [](const Blocks& self) { return self.tensor->structure->sections; })
-      .def_prop_ro("shape", [](const Blocks& self) { return to_tuple(self.tensor->structure->shape()); })
+      .def_prop_ro("shape",
+                   [](const Blocks& self) { return to_tuple(self.tensor->structure->shape()); })
       .def_prop_ro("count", [](const Blocks& self) { return self.tensor->structure->blocks; })
       .def_prop_ro("dtype", [](const Blocks& self) { return name_of(self.tensor->dtype); });
 

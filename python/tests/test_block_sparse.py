@@ -111,7 +111,9 @@ def test_sums_transposes_and_tensordot(rng):
         np.testing.assert_array_equal(dense_of(a + b), x + y, strict=True)
         np.testing.assert_array_equal(dense_of(a - b), x - y)
         np.testing.assert_array_equal(stored(a + b), stored(a) | stored(b))
-        np.testing.assert_array_equal(dense_of(einloom.transpose(a, (2, 0, 1))), x.transpose(2, 0, 1))
+        np.testing.assert_array_equal(
+            dense_of(einloom.transpose(a, (2, 0, 1))), x.transpose(2, 0, 1)
+        )
         product = einloom.tensordot(a, b, ([0, 2], [0, 2]))
         np.testing.assert_array_equal(dense_of(product), np.tensordot(x, y, ([0, 2], [0, 2])))
         assert complex(einloom.einsum("abc,abc->", a, b)) == (x * y).sum()
@@ -137,7 +139,9 @@ def test_out_may_overlap_the_operands(rng):
         einloom.einsum(equation, *[t] * count, out=t, beta=1)
         np.testing.assert_array_equal(dense_of(t), np.einsum(equation, *[x] * count) + x)
     whole = small_integers(rng, (5, 5))
-    views = BlockSparse(TWO, [(0, 0), (1, 0), (0, 1)], [whole[:2, :2], whole[2:, :2], whole[:2, 2:]])
+    views = BlockSparse(
+        TWO, [(0, 0), (1, 0), (0, 1)], [whole[:2, :2], whole[2:, :2], whole[:2, 2:]]
+    )
     wanted = (dense_of(views) @ whole) * stored(views)
     einloom.einsum("ij,jk->ik", views, whole, out=views)
     np.testing.assert_array_equal(dense_of(views), wanted)
@@ -156,7 +160,9 @@ def test_no_blocks_and_empty_sections_give_zeros():
     assert einloom.einsum("ij,jk,kl->il", none, none, np.ones((5, 2))).blocks == ()
     assert float(einloom.einsum("ii->", none)) == 0
     hollow = BlockSparse([[2], [0, 0]], [(0, 1)], [np.ones((2, 0))])
-    np.testing.assert_array_equal(einloom.einsum("ik,jk->ij", hollow, hollow).to_dense(), [[0] * 2] * 2)
+    np.testing.assert_array_equal(
+        einloom.einsum("ik,jk->ij", hollow, hollow).to_dense(), [[0] * 2] * 2
+    )
     assert einloom.einsum("ij->ji", BlockSparse([[], [3]], [], [])).shape == (3, 0)
 
 
@@ -183,10 +189,18 @@ def test_the_path_follows_the_blocks_and_not_the_shapes(rng):
 
 def test_the_optimal_path_is_no_dearer_than_any_other(rng):
     sections = [[40, 90, 25, 60]] * 2
-    paths = [[(i, j), (k, m), (0, 1)] for j in range(4) for i in range(j) for m in range(3) for k in range(m)]
+    paths = [
+        [(i, j), (k, m), (0, 1)]
+        for j in range(4)
+        for i in range(j)
+        for m in range(3)
+        for k in range(m)
+    ]
     for _ in range(5):
         operands = [random_sparse(rng, sections, density=rng.uniform(0.3, 0.7)) for _ in range(4)]
-        flops = [einloom.plan("ab,bc,cd,de", *operands, optimize=x).flops for x in ("optimal", *paths)]
+        flops = [
+            einloom.plan("ab,bc,cd,de", *operands, optimize=x).flops for x in ("optimal", *paths)
+        ]
         assert flops[0] <= 1.3 * min(flops)  # It also weighs traffic.
 
 
@@ -259,7 +273,13 @@ def test_bad_calls_are_refused_before_anything_is_written():
         ((t, t), make(dtype="float32"), {}, TypeError, "cannot be cast"),
         ((t, t), make(factors=[1, -1]), {}, ValueError, "out has factors"),
         ((t, t), frozen, {}, ValueError, "read-only"),
-        ((t, t), BlockSparse(TWO, t.coordinates, [shared[1:, 1:], shared]), {}, ValueError, "itself"),
+        (
+            (t, t),
+            BlockSparse(TWO, t.coordinates, [shared[1:, 1:], shared]),
+            {},
+            ValueError,
+            "itself",
+        ),
         ((t, t), make(), {"alpha": 1j}, TypeError, "alpha"),
         ((t, t), make(), {"optimize": [(0, 2)]}, ValueError, "position 2"),
     ]:
@@ -282,7 +302,9 @@ def test_too_many_pairs_are_refused_without_listing_them():
     v = BlockSparse.from_dense(np.ones(100_000), [[1] * 100_000])
     began = time.process_time()
     for equation, count in ("i,j->ij", 2), ("i,j,k->ijk", 3):
-        with pytest.raises(ValueError, match="10000000000 pairs of blocks, above the limit of 100000000"):
+        with pytest.raises(
+            ValueError, match="10000000000 pairs of blocks, above the limit of 100000000"
+        ):
             einloom.einsum(equation, *[v] * count)
     assert time.process_time() - began < 20  # Listing them would take many minutes.
 

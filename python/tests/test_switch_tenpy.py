@@ -58,7 +58,9 @@ def test_random_products(rng, moduli):
         duals = [f"{x}*" for x in names]
         types = rng.choice([*FLOATS, "int64"], 2) if rng.random() < 0.3 else ["float64"] * 2
         a = random_array(rng, shared + own[0], names + ["x", "y"][: len(own[0])], types[0])
-        conjugates = [leg.conj() if rng.random() < 0.7 else leg.flip_charges_qconj().conj() for leg in shared]
+        conjugates = [
+            leg.conj() if rng.random() < 0.7 else leg.flip_charges_qconj().conj() for leg in shared
+        ]
         b = random_array(rng, conjugates + own[1], duals + ["y", None][: len(own[1])], types[1])
         axes = names, duals
         if rng.random() < 0.3:
@@ -90,9 +92,15 @@ def test_errors_are_tenpys_own(rng):
     charges = npc.ChargeInfo([1])
     leg, other, longer = (
         npc.LegCharge.from_qind(charges, slices, values)
-        for slices, values in [([0, 1, 3], [[0], [1]]), ([0, 1, 3], [[0], [2]]), ([0, 2, 3], [[0], [1]])]
+        for slices, values in [
+            ([0, 1, 3], [[0], [1]]),
+            ([0, 1, 3], [[0], [2]]),
+            ([0, 2, 3], [[0], [1]]),
+        ]
     )
-    a, b, c = (npc.Array.from_func(np.ones, [x, x.conj()], labels=["i", "j"]) for x in (leg, other, longer))
+    a, b, c = (
+        npc.Array.from_func(np.ones, [x, x.conj()], labels=["i", "j"]) for x in (leg, other, longer)
+    )
     foreign = npc.Array.from_ndarray_trivial(np.ones((3, 3)))
     for arguments in [
         *[(a, x, 1) for x in (b, c, foreign, np.ones((3, 3)))],

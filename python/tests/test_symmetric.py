@@ -36,7 +36,9 @@ def random_symmetry(rng, term, extents, exchange):
     """Often the exchange of labels that the whole network has, so that operands agree."""
     even, odd = [], []
     if sorted(term.translate(exchange)) == sorted(term) and len(set(term)) == len(term):
-        (odd if rng.random() < 0.3 else even).append(tuple(map(term.index, term.translate(exchange))))
+        (odd if rng.random() < 0.3 else even).append(
+            tuple(map(term.index, term.translate(exchange)))
+        )
     for _ in range(rng.integers(0, 3)):
         axes = np.arange(len(term))
         for extent in set(extents.values()):
@@ -94,7 +96,10 @@ def test_random_networks_and_groups(seed):
 )
 def test_the_symmetries_of_chemistry_are_used(rng, dtype, equation, first, second, order):
     einloom.set_num_threads(2)
-    v, t = make(rng, (33,) * 4, **first, dtype=dtype), make(rng, (14, 14, 33, 33), **second, dtype=dtype)
+    v, t = (
+        make(rng, (33,) * 4, **first, dtype=dtype),
+        make(rng, (14, 14, 33, 33), **second, dtype=dtype),
+    )
     assert engines(equation, v, t) == [str(order)]
     result = einloom.einsum(equation, v, t)
     assert type(result) is np.ndarray

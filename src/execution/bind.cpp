@@ -184,15 +184,19 @@ class EinsumExecutable::Binder {
 
   Product product_of(int index) const {
     const NetworkStep& step = plan_.steps[index];
-    return {placed(step.left), placed(step.right), placed(network_.operands() + index),
+    return {placed(step.left),
+            placed(step.right),
+            placed(network_.operands() + index),
             index == last_step() ? self_.compute_ : step_types_[index].compute,
-            index == last_step(), symmetries_.empty() ? nullptr : &symmetries_[index]};
+            index == last_step(),
+            symmetries_.empty() ? nullptr : &symmetries_[index]};
   }
 
   /// Null unless declared symmetries make the product quicker than its `dense` plan.
   LaunchPtr use_symmetry(const Product& product, std::size_t shape, const PlanPtr& dense) const {
     if (product.symmetry == nullptr) return nullptr;
-    return plan_symmetric(*product.symmetry, {product.a.factor, product.b.factor, {}, product.d.factor},
+    return plan_symmetric(*product.symmetry,
+                          {product.a.factor, product.b.factor, {}, product.d.factor},
                           shapes_[shape], dense);
   }
 

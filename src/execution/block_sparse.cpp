@@ -22,8 +22,8 @@ struct SparseAccess {
     inputs.reserve(operands.size());
     for (const BlockSparseOperand& operand : operands) {
       if (operand.op_ != Op::identity && operand.op_ != Op::conj) {
-        fail<TypeError>("einsum: operand ", inputs.size(), " cannot take the operator ", operand.op_,
-                        " in a block-sparse einsum");
+        fail<TypeError>("einsum: operand ", inputs.size(), " cannot take the operator ",
+                        operand.op_, " in a block-sparse einsum");
       }
       inputs.push_back({operand.tensor_.get(), operand.op_ == Op::conj});
     }
@@ -94,7 +94,8 @@ void BlockSparse::to_dense(const TensorRef& dense) const {
   if (dense.shape() != shape())
     detail::fail("BlockSparse: the tensor is ", shape(), " but the dense one is ", dense.shape());
   if (!detail::holds(dense.dtype(), dtype()))
-    detail::fail<TypeError>("BlockSparse: a dense tensor of ", dense.dtype(), " cannot hold ", dtype());
+    detail::fail<TypeError>("BlockSparse: a dense tensor of ", dense.dtype(), " cannot hold ",
+                            dtype());
   const bool overlaps = tensor_->memory().may_meet(whole->memory());
   const detail::SparsePtr source = overlaps ? detail::copy_of_sparse(*tensor_) : tensor_;
   std::vector<std::int64_t> modes(dense.rank());
@@ -156,8 +157,12 @@ BlockSparse einsum(Subscripts equation, const ListOf<BlockSparseOperand>& inputs
 void einsum(Subscripts equation, const ListOf<BlockSparseOperand>& inputs,
             const BlockSparse& output, const ExecuteOptions& execution, const PathOptions& search,
             const PlanOptions& options) {
-  detail::execute({equation, SparseAccess::inputs_of(inputs.items()), &SparseAccess::of(output),
-                   {}, search, options},
+  detail::execute({equation,
+                   SparseAccess::inputs_of(inputs.items()),
+                   &SparseAccess::of(output),
+                   {},
+                   search,
+                   options},
                   execution);
 }
 

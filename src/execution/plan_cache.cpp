@@ -128,7 +128,8 @@ Key einsum_key(const EinsumRequest& request) {
   Key key;
   const auto add_operand = [&](const OperandView& operand) {
     const Device device = operand.device.value_or(Device());
-    key.add(operand.dtype, operand.op, operand.encoding, device.type, device.index, operand.symmetry != nullptr);
+    key.add(operand.dtype, operand.op, operand.encoding, device.type, device.index,
+            operand.symmetry != nullptr);
     for (const std::int64_t stride : operand.layout->strides()) key.add(stride);
     if (operand.symmetry == nullptr) return;
     key.add_list(operand.symmetry->even);
@@ -171,7 +172,8 @@ NetworkPlanPtr cached_path(const EinsumRequest& request) {
 Key sparse_key(const SparseRequest& request) {
   Key key;
   const auto add_tensor = [&](const SparseTensor& tensor, bool conjugates) {
-    key.add(tensor.structure->hash, tensor.dtype, tensor.is_dense, tensor.factors.empty(), conjugates);
+    key.add(tensor.structure->hash, tensor.dtype, tensor.is_dense, tensor.factors.empty(),
+            conjugates);
   };
   key.add(request.order, request.output != nullptr, request.dtype.has_value());
   add_options(key, request.options);

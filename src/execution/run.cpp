@@ -77,12 +77,12 @@ class EinsumExecutable::Runner {
     if (call_.beta.is_one()) return;
     const StepPlan& scaling = self_.scaling();
     StoragePtr buffers;
-    scaling.run({.c = call_.output,
-                 .d = call_.output,
-                 .scalars = {.s = 0, .c = call_.beta},
-                 .workspace =
-                     scaling.plain ? nullptr : rent(scaling.special->workspace_bytes(), buffers),
-                 .stream = native_stream_});
+    scaling.run(
+        {.c = call_.output,
+         .d = call_.output,
+         .scalars = {.s = 0, .c = call_.beta},
+         .workspace = scaling.plain ? nullptr : rent(scaling.special->workspace_bytes(), buffers),
+         .stream = native_stream_});
   }
 
   std::byte* rent(std::size_t bytes, StoragePtr& owner) const {

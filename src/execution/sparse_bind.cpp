@@ -41,7 +41,8 @@ class SparsePlan::Planner {
     self_.path_ = to_path(tree);
     if (tree.empty()) add_step(0, -1, true);
     for (const Merge& merge : tree)
-      numbers.push_back(add_step(numbers[merge.left], numbers[merge.right], &merge == &tree.back()));
+      numbers.push_back(
+          add_step(numbers[merge.left], numbers[merge.right], &merge == &tree.back()));
     place_intermediates();
     choose_launches();
     monitor_.finish();
@@ -79,8 +80,9 @@ class SparsePlan::Planner {
       auto [pattern, layouts, map] = label_blocks(
           *all[i], is_input ? network_.inputs[i] : network_.output, network_, sections_);
       for (const LabelId label : pattern.labels) holders_[label] += is_input;
-      Group::Operand operand{pattern.labels, all[i]->dtype, is_input && request_.inputs[i].conjugates,
-                             !all[i]->factors.empty(), std::move(layouts)};
+      Group::Operand operand{pattern.labels, all[i]->dtype,
+                             is_input && request_.inputs[i].conjugates, !all[i]->factors.empty(),
+                             std::move(layouts)};
       (is_input ? tensors_.emplace_back() : output_.emplace()) = {std::move(pattern),
                                                                   std::move(operand)};
       self_.maps_.push_back(std::move(map));
@@ -93,16 +95,18 @@ class SparsePlan::Planner {
     for (const SparseTensor* tensor : all) promoted = promote(promoted, tensor->dtype);
     const DType dtype = self_.dtype_ = request_.dtype.value_or(promoted);
     if (!is_block_type(dtype) || !holds(dtype, promoted)) {
-      fail<TypeError>("einsum: block-sparse operands of ", promoted, " cannot be computed in ", dtype);
+      fail<TypeError>("einsum: block-sparse operands of ", promoted, " cannot be computed in ",
+                      dtype);
     }
     if (request_.output != nullptr && request_.output->dtype != dtype) {
       fail<TypeError>("einsum: out is ", request_.output->dtype,
-                      ", but a block-sparse einsum writes only the type that it computes in, ", dtype);
+                      ", but a block-sparse einsum writes only the type that it computes in, ",
+                      dtype);
     }
   }
 
-  /// An intermediate keeps the order of each input's labels, so that their blocks stay matrices. The
-  /// input with the longer labels comes last, since vectors will run along those.
+  /// An intermediate keeps the order of each input's labels, so that their blocks stay matrices.
+  /// The input with the longer labels comes last, since vectors will run along those.
   LabelIds kept_labels(const Pattern& a, const Pattern& b) {
     for (const Pattern* input : {&a, &b}) {
       for (const LabelId label : input->labels) --holders_[label];
@@ -113,7 +117,8 @@ class SparsePlan::Planner {
     std::erase_if(kinds[1], [&](LabelId label) { return holders_[label] == 0; });
     const auto length = [&](const LabelIds& labels) {
       double product = 1;
-      for (const LabelId label : labels) product *= 1.0 * network_.extents[label] / sections_[label].size();
+      for (const LabelId label : labels)
+        product *= 1.0 * network_.extents[label] / sections_[label].size();
       return product;
     };
     if (length(kinds[1]) > length(kinds[2])) std::swap(kinds[1], kinds[2]);
@@ -178,7 +183,8 @@ class SparsePlan::Planner {
     std::vector<Step>& steps = self_.steps_;
     std::vector<ArenaBlock> blocks(steps.size() - 1);
     for (int i = 0; i < std::ssize(steps); ++i) {
-      if (i < std::ssize(blocks)) blocks[i] = {round_up(steps[i].result.bytes, workspace_alignment), i};
+      if (i < std::ssize(blocks))
+        blocks[i] = {round_up(steps[i].result.bytes, workspace_alignment), i};
       for (const int tensor : {steps[i].left, steps[i].right}) {
         if (tensor >= network_.operands()) blocks[tensor - network_.operands()].last_step = i;
       }

@@ -71,7 +71,8 @@ SparsePtr add_sparse(const SparseTensor& a, const SparseTensor& b, const Scalar&
   const Sections& sections = a.structure->sections;
   if (const Sections& other = b.structure->sections; sections != other) {
     if (sections.size() != other.size())
-      fail("BlockSparse: a tensor of ", sections.size(), " modes cannot be added to one of ", other.size());
+      fail("BlockSparse: a tensor of ", sections.size(), " modes cannot be added to one of ",
+           other.size());
     const auto mode = std::ranges::mismatch(sections, other).in1 - sections.begin();
     fail("BlockSparse: the terms of a sum have different sections in mode ", mode);
   }
@@ -87,9 +88,10 @@ SparsePtr add_sparse(const SparseTensor& a, const SparseTensor& b, const Scalar&
   }
   const DType dtype = promote(a.dtype, b.dtype);
   const Packing packing = pack_blocks(both, sections, dtype);
-  SparsePtr sum = new_sparse_tensor(
-      sealed({.sections = sections, .blocks = both.blocks, .coordinates = std::move(both.coordinates)}),
-      dtype, packing);
+  SparsePtr sum = new_sparse_tensor(sealed({.sections = sections,
+                                            .blocks = both.blocks,
+                                            .coordinates = std::move(both.coordinates)}),
+                                    dtype, packing);
   copy(a, sum.get());
   copy(b, sum.get(), factor, 1);
   return sum;

@@ -16,7 +16,8 @@ class Located {
   Located(const SparseTensor& tensor, const BlockMap& map)
       : data_{tensor.base, tensor.offsets->data(),
               tensor.factors.empty() ? nullptr : tensor.factors.data()} {
-    if (tensor.is_dense) data_ = {reinterpret_cast<std::uintptr_t>(tensor.data(0)), map.parts.data()};
+    if (tensor.is_dense)
+      data_ = {reinterpret_cast<std::uintptr_t>(tensor.data(0)), map.parts.data()};
     if (!map.stored) return;
     for (const std::int32_t block : *map.stored) {
       offsets_.push_back(data_.offsets[block]);
@@ -41,12 +42,14 @@ SparsePtr SparsePlan::new_output() const {
 
 void SparsePlan::run(std::span<const SparseInput> inputs, const SparseTensor& output,
                      const Scalar& alpha, const Scalar& beta, const Progress* progress) const {
-  const StoragePtr memory = peak_bytes() != 0 ? rent_bytes(Device::cpu(), peak_bytes()) : StoragePtr();
+  const StoragePtr memory =
+      peak_bytes() != 0 ? rent_bytes(Device::cpu(), peak_bytes()) : StoragePtr();
   char* const arena = memory ? static_cast<char*>(memory->data) : nullptr;
   Monitor monitor(progress, {});
   const Interrupt interrupt = monitor.watch_engines();
   const auto in_arena = [&](const Step& step) {
-    return BlockData{reinterpret_cast<std::uintptr_t>(arena) + step.offset, step.result.offsets->data()};
+    return BlockData{reinterpret_cast<std::uintptr_t>(arena) + step.offset,
+                     step.result.offsets->data()};
   };
 
   double seconds = 0;
@@ -83,20 +86,24 @@ double SparsePlan::flops() const {
 std::size_t SparsePlan::table_bytes() const {
   std::size_t bytes = result_ != nullptr ? result_->table_bytes() : 0;
   for (const Step& step : steps_)
-    bytes += step.launch->table_bytes() + (step.result.offsets ? bytes_of(*step.result.offsets) : 0);
-  for (const BlockMap& map : maps_) bytes += bytes_of(map.parts) + (map.stored ? bytes_of(*map.stored) : 0);
+    bytes +=
+        step.launch->table_bytes() + (step.result.offsets ? bytes_of(*step.result.offsets) : 0);
+  for (const BlockMap& map : maps_)
+    bytes += bytes_of(map.parts) + (map.stored ? bytes_of(*map.stored) : 0);
   return bytes;
 }
 
 std::string SparsePlan::describe() const {
-  std::string text = concat("block-sparse einsum in ", dtype_, ": ", flops(), " flops, peak memory ",
-                            format_bytes(static_cast<double>(peak_bytes())));
+  std::string text =
+      concat("block-sparse einsum in ", dtype_, ": ", flops(), " flops, peak memory ",
+             format_bytes(static_cast<double>(peak_bytes())));
   for (std::size_t i = 0; i < steps_.size(); ++i) {
     const Group& group = *steps_[i].group;
     const auto names = [&](Role role) { return network_.names(group.operands[role].labels); };
-    text += concat("\n  #", i, "  ", names(A), group.has_b ? "," + names(B) : "", "->", names(D), "  ",
-                   static_cast<std::int64_t>(group.pairs()), group.has_b ? " pairs" : " blocks",
-                   " into ", group.operands[D].layouts.blocks(), "  ", steps_[i].launch->info());
+    text +=
+        concat("\n  #", i, "  ", names(A), group.has_b ? "," + names(B) : "", "->", names(D), "  ",
+               static_cast<std::int64_t>(group.pairs()), group.has_b ? " pairs" : " blocks",
+               " into ", group.operands[D].layouts.blocks(), "  ", steps_[i].launch->info());
   }
   return text;
 }

@@ -2,7 +2,8 @@
 
 // Many small contractions as one piece of work. Each operand is a set of blocks, and
 //
-//     a block of D = alpha * (the sum of some products of a block of A and one of B) + beta * itself
+//     a block of D = alpha * (the sum of some products of a block of A and one of B) + beta *
+//     itself
 //
 // The pairs are not listed one by one. They come as *products*: matrices whose entries are blocks,
 // with none missing, so that a back end may join the blocks and multiply each product whole.

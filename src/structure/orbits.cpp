@@ -3,8 +3,9 @@
 // are listed as *bands*, in which the innermost label that is exchanged has a range, the other
 // exchanged ones have one value, and the rest are whole. So a < b is a band for each a.
 //
-// Bands are sorted by their stabiliser: the subgroup that leaves them in place. That is the symmetry
-// which is left for the next kind. When the output's kinds are done, its cosets give the images.
+// Bands are sorted by their stabiliser: the subgroup that leaves them in place. That is the
+// symmetry which is left for the next kind. When the output's kinds are done, its cosets give the
+// images.
 
 #include "structure/orbits.hpp"
 
@@ -53,7 +54,8 @@ class Cutter {
                  .layouts = BlockLayouts(axes.size())};
       strides_[role].resize(labels.size());
       for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-        const auto place = static_cast<int>(std::ranges::find(labels, axis->label) - labels.begin());
+        const auto place =
+            static_cast<int>(std::ranges::find(labels, axis->label) - labels.begin());
         operand.labels.push_back(place);
         strides_[role][place] = axis->stride;
         roles_[place] |= bit(role);
@@ -98,7 +100,8 @@ class Cutter {
     Subgroup fixing;
     for (const int number : group) {
       const Permutation& to = elements_[number].first;
-      const auto moved = std::ranges::find_if(places, [&](int i) { return index[to[i]] != index[i]; });
+      const auto moved =
+          std::ranges::find_if(places, [&](int i) { return index[to[i]] != index[i]; });
       if (moved == places.end()) {
         fixing.push_back(number);
       } else if (index[to[*moved]] < index[*moved]) {
@@ -114,7 +117,8 @@ class Cutter {
     const int last = places.back();
     std::set<std::int64_t> ends{whole_.extent[last]};
     for (const int place : places.first(places.size() - 1)) {
-      if (band.first[place] < whole_.extent[last]) ends.insert({band.first[place], band.first[place] + 1});
+      if (band.first[place] < whole_.extent[last])
+        ends.insert({band.first[place], band.first[place] + 1});
     }
     ends.erase(0);
     Bands* previous = nullptr;
@@ -172,7 +176,8 @@ class Cutter {
     for (const Element& element : elements_) {
       if (covered.contains(element.first)) continue;
       images.push_back(&element);
-      for (const int number : fixing) covered.insert(compose(elements_[number].first, element.first));
+      for (const int number : fixing)
+        covered.insert(compose(elements_[number].first, element.first));
     }
     return images;
   }
@@ -181,7 +186,8 @@ class Cutter {
   /// if the result is.
   std::vector<std::pair<const Band*, double>> terms_of(const Subgroup& group) {
     std::vector<std::pair<const Band*, double>> terms;
-    if (std::ranges::any_of(group, [&](int i) { return is_odd(elements_[i].second); })) return terms;
+    if (std::ranges::any_of(group, [&](int i) { return is_odd(elements_[i].second); }))
+      return terms;
     for (const auto& [fixing, bands] : bands_of(summed, group)) {
       if (std::ranges::any_of(fixing, [&](int i) { return elements_[i].second != 0; })) continue;
       for (const Band& band : bands) terms.emplace_back(&band, 1.0 * group.size() / fixing.size());

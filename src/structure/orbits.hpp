@@ -1,7 +1,8 @@
 #pragma once
 
-// A symmetric contraction of dense tensors as a Group: one term from each orbit of the sum, weighted,
-// for one element from each orbit of the result, which is then written to the whole orbit.
+// A symmetric contraction of dense tensors as a Group: one term from each orbit of the sum,
+// weighted, for one element from each orbit of the result, which is then written to the whole
+// orbit.
 
 #include <array>
 #include <complex>

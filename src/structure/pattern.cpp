@@ -11,7 +11,8 @@ namespace {
 /// Keys of up to this range are ranked through a table, and others by sorting.
 std::uint64_t table_limit(std::size_t keys) { return 8 * keys + 512; }
 
-/// Replaces each key, which is below `range`, by its rank among the distinct ones, and counts those.
+/// Replaces each key, which is below `range`, by its rank among the distinct ones, and counts
+/// those.
 std::uint64_t rank_keys(std::vector<std::uint64_t>& keys, std::uint64_t range) {
   std::uint32_t count = 0;
   if (range <= table_limit(keys.size())) {

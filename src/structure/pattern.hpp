@@ -33,7 +33,8 @@ struct Pattern {
 /// Those of `labels` that the pattern has, or lacks, in the same order.
 LabelIds labels_in(const Pattern& pattern, LabelIds labels, bool are_in = true);
 
-/// Numbers from 0 for the distinct sections that blocks have of some labels, in lexicographic order.
+/// Numbers from 0 for the distinct sections that blocks have of some labels, in lexicographic
+/// order.
 class Numbering {
  public:
   /// The numbers are common to the patterns, which all have the labels. A null one has no blocks.

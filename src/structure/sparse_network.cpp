@@ -117,8 +117,8 @@ Sections sections_of(const Network& network, std::span<const SparseTensor* const
       } else if (sections[label] != *own) {
         const auto place = std::ranges::mismatch(sections[label], *own).in2 - own->begin();
         fail("einsum: label ", quote(network.name(label)), " has the sections ",
-             show(sections[label]), " in ", name(giver[label]), " but ", show(*own), " in ", name(i),
-             ": they differ from section ", place, " on");
+             show(sections[label]), " in ", name(giver[label]), " but ", show(*own), " in ",
+             name(i), ": they differ from section ", place, " on");
       }
       ++own;
     }

@@ -13,8 +13,8 @@
 
 namespace einloom::detail {
 
-/// The sections of each label, from the operands and then the output, if that is among them. A label
-/// that only dense tensors have is one section. Throws `InvalidArgument` where they differ.
+/// The sections of each label, from the operands and then the output, if that is among them. A
+/// label that only dense tensors have is one section. Throws `InvalidArgument` where they differ.
 Sections sections_of(const Network& network, std::span<const SparseTensor* const> tensors);
 
 /// How the blocks that a plan works on are found in a call's tensor.

@@ -2,8 +2,9 @@
 // can be counted from its two patterns without pairing them. Making a pattern is the dear part, so
 // none is made until a tree that may still be the best has need of it.
 //
-// Two trees come first: a greedy one, and the one that would be best for dense tensors. Then sets of
-// operands are visited from the cheapest to make, as in Dijkstra's algorithm, while the effort lasts.
+// Two trees come first: a greedy one, and the one that would be best for dense tensors. Then sets
+// of operands are visited from the cheapest to make, as in Dijkstra's algorithm, while the effort
+// lasts.
 
 #include "structure/sparse_search.hpp"
 
@@ -78,7 +79,8 @@ class Intermediates {
     if (const auto known = nodes_.find(a.key + b.key); known != nodes_.end()) return known->second;
     Node node{a.key + b.key, nullptr, a.holders};
     for (const auto& [label, count] : b.holders) node.holders[label] += count;
-    std::erase_if(node.holders, [&](const auto& each) { return each.second == holders_[each.first]; });
+    std::erase_if(node.holders,
+                  [&](const auto& each) { return each.second == holders_[each.first]; });
     LabelIds labels;
     for (const auto& [label, count] : node.holders) labels.push_back(label);
     node.pattern =
@@ -89,7 +91,8 @@ class Intermediates {
   }
 
   static bool are_linked(const Node& a, const Node& b) {
-    return std::ranges::any_of(a.pattern->labels, [&](auto label) { return b.holders.contains(label); });
+    return std::ranges::any_of(a.pattern->labels,
+                               [&](auto label) { return b.holders.contains(label); });
   }
 
   std::vector<const Node*> leaves;
@@ -126,13 +129,15 @@ struct Attempt {
   double cost = 0;
 };
 
-/// `next(nodes)` gives each merge. The nodes are numbered as in a tree, and null once they are used.
+/// `next(nodes)` gives each merge. The nodes are numbered as in a tree, and null once they are
+/// used.
 Attempt attempt(Intermediates& known, double bound, const auto& next) {
   std::vector<const Node*> nodes = known.leaves;
   Attempt made;
   while (true) {
     const auto [left, right] = next(std::as_const(nodes));
-    const Node &a = *std::exchange(nodes[left], nullptr), &b = *std::exchange(nodes[right], nullptr);
+    const Node &a = *std::exchange(nodes[left], nullptr),
+               &b = *std::exchange(nodes[right], nullptr);
     made.cost += known.cost(a, b);
     if (made.cost > bound) return made;
     made.tree.push_back({left, right});
@@ -234,7 +239,8 @@ void improve(Intermediates& known, Attempt& best, bool takes_outer_products, con
   }
 }
 
-/// A search sets its effort by the time that a tree would take, and blocks that are absent take none.
+/// A search sets its effort by the time that a tree would take, and blocks that are absent take
+/// none.
 Tree dense_tree(Graph graph, const Sections& sections, std::span<const Pattern* const> inputs,
                 Optimize optimize, const SearchThreads& threads, Monitor& monitor) {
   double density = 1;

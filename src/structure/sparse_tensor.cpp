@@ -64,7 +64,8 @@ Sections starts_of(const ConstTensorRef& dense, const Sections& sections) {
   if (const Shape shape = BlockStructure{.sections = sections}.shape(); shape != dense.shape())
     fail("BlockSparse: the sections add up to ", shape, " but the dense tensor is ", dense.shape());
   Sections starts = sections;
-  for (auto& mode : starts) std::exclusive_scan(mode.begin(), mode.end(), mode.begin(), std::int64_t{0});
+  for (auto& mode : starts)
+    std::exclusive_scan(mode.begin(), mode.end(), mode.begin(), std::int64_t{0});
   return starts;
 }
 
@@ -73,7 +74,8 @@ bool has_nonzero(const T* data, const std::int64_t* extents, const std::int64_t*
                  std::size_t rank) {
   if (rank == 0) return *data != T{};
   for (std::int64_t i = 0; i < *extents; ++i, data += *strides) {
-    if (rank == 1 ? *data != T{} : has_nonzero(data, extents + 1, strides + 1, rank - 1)) return true;
+    if (rank == 1 ? *data != T{} : has_nonzero(data, extents + 1, strides + 1, rank - 1))
+      return true;
   }
   return false;
 }
@@ -234,14 +236,15 @@ void SparseBuilder::check(std::span<const std::int64_t> coordinates, DType dtype
   }
   if (!fits) {
     std::vector<std::int64_t> wanted;
-    for (const std::int64_t section : coordinates) wanted.push_back(sections[wanted.size()][section]);
+    for (const std::int64_t section : coordinates)
+      wanted.push_back(sections[wanted.size()][section]);
     fail("BlockSparse: block ", block, " has shape ", format_list(shape), " but its sections, ",
          format_list(coordinates), ", have the extents ", format_list(wanted));
   }
   if (!dtype_) require_block_type(dtype, "the type of block ", block);
   if (dtype != dtype_.value_or(dtype))
-    fail<TypeError>("BlockSparse: the type of block ", block, " is ", dtype, " but the tensor's is ",
-                    *dtype_);
+    fail<TypeError>("BlockSparse: the type of block ", block, " is ", dtype,
+                    " but the tensor's is ", *dtype_);
   dtype_ = dtype;
   const auto address = reinterpret_cast<std::uintptr_t>(data);
   if (!is_empty && (address == 0 || (address & (size_of(real_type(dtype)) - 1)) != 0))
@@ -249,7 +252,8 @@ void SparseBuilder::check(std::span<const std::int64_t> coordinates, DType dtype
 }
 
 void SparseBuilder::add(std::span<const std::int64_t> coordinates, DType dtype, const void* data,
-                        std::span<const std::int64_t> shape, std::span<const std::int64_t> strides) {
+                        std::span<const std::int64_t> shape,
+                        std::span<const std::int64_t> strides) {
   check(coordinates, dtype, data, shape);
   BlockStructure& s = structure_;
   bool is_row_major = s.strides.empty();
@@ -335,8 +339,8 @@ SparsePtr new_sparse_tensor(StructurePtr structure, DType dtype, const Packing& 
   tensor->structure = std::move(structure);
   tensor->dtype = dtype;
   tensor->offsets = packing.offsets;
-  const StoragePtr& storage =
-      tensor->storage.emplace_back(rent_bytes(Device::cpu(), std::max<std::size_t>(packing.bytes, 1)));
+  const StoragePtr& storage = tensor->storage.emplace_back(
+      rent_bytes(Device::cpu(), std::max<std::size_t>(packing.bytes, 1)));
   tensor->base = reinterpret_cast<std::uintptr_t>(storage->data);
   return tensor;
 }

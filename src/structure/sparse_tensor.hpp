@@ -1,7 +1,7 @@
 #pragma once
 
-// A block-sparse tensor, as both front ends hold it: its structure, which is all that a plan depends
-// on, and where its blocks are.
+// A block-sparse tensor, as both front ends hold it: its structure, which is all that a plan
+// depends on, and where its blocks are.
 
 #include <complex>
 #include <cstddef>

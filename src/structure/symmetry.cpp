@@ -59,7 +59,8 @@ SymmetryGroup symmetry_of_input(const NetworkPlan& plan, int index, const Einsum
 
 /// An element of A's and one of B's make one of the step's if they agree on the labels that both
 /// have, and keep apart those that are summed.
-SymmetryGroup symmetry_of_step(const SymmetryGroup& a, const SymmetryGroup& b, const LabelIds& kept) {
+SymmetryGroup symmetry_of_step(const SymmetryGroup& a, const SymmetryGroup& b,
+                               const LabelIds& kept) {
   LabelIds all = a.labels(), shared;
   for (const LabelId label : b.labels()) (has(all, label) ? shared : all).push_back(label);
   SymmetryGroup step(all);

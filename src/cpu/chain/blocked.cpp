@@ -134,7 +134,8 @@ class BlockedLaunch final : public PartedLaunch {
     for (std::size_t shape = 0; shape < loop_.partition.shapes(); ++shape) {
       const std::vector<std::int64_t> extents = loop_.partition.extents(shape, chain().extents);
       for (std::size_t step = 0; step < loop_.steps.size(); ++step) {
-        launches_.push_back(plan_program(lower(problem_of(step, extents)), for_step, request.machine));
+        launches_.push_back(
+            plan_program(lower(problem_of(step, extents)), for_step, request.machine));
         step_bytes = std::max(step_bytes, launches_.back()->workspace_bytes());
         if (shape == 0 && step <= first_to_merge_) seconds += launches_.back()->estimated_seconds();
       }

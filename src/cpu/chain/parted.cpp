@@ -76,7 +76,8 @@ PartedLaunch::PartedLaunch(const Chain& chain, Sharing sharing, const Machine& m
   sum.fold = BinaryOp::add;
   sum.modes.push_back(
       {sharing_.threads, {static_cast<std::int64_t>(copy_bytes_ / size_of(copy.dtype))}, bit(A)});
-  add_copies_ = plan_program(lower(sum), {.threads = sharing_.threads, .workspace_limit = 0}, machine);
+  add_copies_ =
+      plan_program(lower(sum), {.threads = sharing_.threads, .workspace_limit = 0}, machine);
 }
 
 std::vector<std::vector<Jump>> PartedLaunch::jumps() const {

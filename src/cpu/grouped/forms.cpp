@@ -132,7 +132,8 @@ class FormMaker {
     LabelIds labels(operand.labels.rbegin(), operand.labels.rend());
     std::erase_if(labels, [&](LabelId label) {
       return std::ranges::any_of(std::array{A, B, D}, [&](Role role) {
-        return std::ranges::count(group_.operands[role].labels, label) != ((roles & bit(role)) != 0);
+        return std::ranges::count(group_.operands[role].labels, label) !=
+               ((roles & bit(role)) != 0);
       });
     });
     if (labels.size() < 2 || operand.layouts.distinct() == 0) return labels;

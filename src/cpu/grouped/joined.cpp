@@ -32,8 +32,9 @@ class JoinedLaunch final : public GroupLaunch {
     choose_threads(work, most_threads, machine);
 
     const double most_cycles =
-        work.threads == 1 ? HUGE_VAL
-                          : work.counts[event::issue] / (work.threads * tuning.grouped.parts_per_thread);
+        work.threads == 1
+            ? HUGE_VAL
+            : work.counts[event::issue] / (work.threads * tuning.grouped.parts_per_thread);
     parts_.reserve(products);
     for (std::size_t product = 0; product < products; ++product)
       schemes_.cut(product, most_cycles, parts_);
@@ -42,7 +43,8 @@ class JoinedLaunch final : public GroupLaunch {
     for (const Part& part : parts_) {
       cycles.push_back(schemes_.cycles(part));
       const Buffers own = schemes_.buffers(part);
-      for (const auto buffer : {&Buffers::left, &Buffers::right, &Buffers::out, &Buffers::terms, &Buffers::lines})
+      for (const auto buffer :
+           {&Buffers::left, &Buffers::right, &Buffers::out, &Buffers::terms, &Buffers::lines})
         buffers_.*buffer = std::max(buffers_.*buffer, own.*buffer);
     }
     if (work.working_set <= work.threads * machine.l2.bytes) buffers_.lines = 0;

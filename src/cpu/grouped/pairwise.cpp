@@ -43,7 +43,8 @@ class Launcher {
     LaunchPtr& launch = launches_[numbers];
     if (launch != nullptr) return *launch;
     const Problem problem = problem_of(numbers);
-    launch = plan_program(a < 0 ? lower_without_product(problem) : lower(problem), target_, machine_);
+    launch =
+        plan_program(a < 0 ? lower_without_product(problem) : lower(problem), target_, machine_);
     workspace_bytes_ = std::max(workspace_bytes_, launch->workspace_bytes());
     return *launch;
   }
@@ -108,15 +109,16 @@ class PairwiseLaunch final : public GroupLaunch {
     choose_threads(work, target.threads, machine);
 
     // A block that would hold the other threads up is made by all of them, before the rest.
-    const double most_seconds = work.counts[event::issue] / tuning.hertz /
-                                (work.threads * tuning.grouped.parts_per_thread);
+    const double most_seconds =
+        work.counts[event::issue] / tuning.hertz / (work.threads * tuning.grouped.parts_per_thread);
     for (std::size_t i = 0; i < outputs_.size() && work.threads > 1; ++i) {
       if (seconds[i] <= most_seconds) continue;
       seconds_ += plan(outputs_[i], wide_);
       std::swap(outputs_[i], outputs_[wide_outputs_]);
       std::swap(seconds[i], seconds[wide_outputs_++]);
     }
-    tasks_ = grouped::Tasks(std::span(seconds).subspan(wide_outputs_), work.threads, tuning.grouped);
+    tasks_ =
+        grouped::Tasks(std::span(seconds).subspan(wide_outputs_), work.threads, tuning.grouped);
     work.threads = tasks_.threads();
     work.counts[event::issue] = tasks_.span() * tuning.hertz * work.threads;
     seconds_ += price(work, machine) / tuning.hertz;
@@ -199,10 +201,13 @@ class PairwiseLaunch final : public GroupLaunch {
     const auto weight = [&](Role role, std::int32_t block, std::complex<double> product) {
       std::complex<double> factor = block < 0 ? 1 : all.operands[role].factor(block);
       if (group_->operands[role].conjugates) factor = std::conj(factor);
-      return factor == 0.0 || product == 0.0 ? 0 : factor.imag() == 0 ? product * factor.real() : product * factor;
+      return factor == 0.0 || product == 0.0 ? 0
+             : factor.imag() == 0            ? product * factor.real()
+                                             : product * factor;
     };
     void* const d = all.operands[D].block(output.block);
-    Arguments arguments{.c = d, .d = d, .scalars = {.c = scalar_of(all.beta)}, .workspace = workspace};
+    Arguments arguments{
+        .c = d, .d = d, .scalars = {.c = scalar_of(all.beta)}, .workspace = workspace};
     for (const Pair& pair : std::span(pairs_).subspan(output.pairs.begin, output.pairs.size())) {
       arguments.scalars.s = scalar_of(weight(B, pair.b, weight(A, pair.a, all.alpha)));
       if (arguments.scalars.s.is_zero()) continue;
@@ -242,7 +247,8 @@ void offer_pairwise(const GroupPtr& group, const Target& target, const Machine& 
     const Tuning& tuning = *machine.tuning;
     const double least = has_batch(*group) ? tuning.grouped.least_batched_pair_cycles
                                            : tuning.grouped.least_pair_cycles;
-    if (offers[0]->estimated_seconds() * tuning.hertz < least * std::max(group->pairs(), 1.0)) return;
+    if (offers[0]->estimated_seconds() * tuning.hertz < least * std::max(group->pairs(), 1.0))
+      return;
   }
   offers.push_back(std::make_shared<const PairwiseLaunch>(group, target, machine));
 }

@@ -95,8 +95,10 @@ Scheme Schemes::choose(const BlockProduct& product) {
   Scheme best{.entries = form(D, product.output_cell(0, 0)).index[batch_index].extent,
               .first_edge = edges_.size()};
   const std::array edges{
-      add_edges(product.bands[A], [&](int i) { return form(D, product.output_cell(i, 0)).index[A]; }),
-      add_edges(product.bands[B], [&](int j) { return form(D, product.output_cell(0, j)).index[B]; })};
+      add_edges(product.bands[A],
+                [&](int i) { return form(D, product.output_cell(i, 0)).index[A]; }),
+      add_edges(product.bands[B],
+                [&](int j) { return form(D, product.output_cell(0, j)).index[B]; })};
   const std::int64_t depth = add_edges(product.depth, [&](int k) {
                                return form(A, product.input_cell(A, 0, k)).index[summed_index];
                              }).back();
@@ -186,16 +188,17 @@ std::int64_t Schemes::chunk(const Part& part) const {
 }
 
 std::int64_t Schemes::buffered_rows(const Part& part) const {
-  return depth_edges(part.product).back() > list[part.product].pass ? part.rows.size() : chunk(part);
+  return depth_edges(part.product).back() > list[part.product].pass ? part.rows.size()
+                                                                    : chunk(part);
 }
 
 Buffers Schemes::buffers(const Part& part) const {
   const Scheme& scheme = list[part.product];
   const std::int64_t columns = part.columns.size();
   const auto lines = [](std::int64_t bytes) { return round_up<std::size_t>(bytes, line_bytes); };
-  Buffers bytes{.terms = lines(
-                    std::min<std::int64_t>(scheme.pass, group->products.list[part.product].depth) *
-                    sizeof(Term))};
+  Buffers bytes{
+      .terms = lines(std::min<std::int64_t>(scheme.pass, group->products.list[part.product].depth) *
+                     sizeof(Term))};
   if (scheme.packs_left) bytes.left = lines(pitch(chunk(part)) * scheme.pass);
   if (scheme.packs_right) {
     bytes.right = lines(scheme.right_lanes == own_index ? pitch(columns) * scheme.pass
@@ -238,7 +241,8 @@ void Schemes::halve(const Part& part, double most_cycles, std::vector<Part>& par
   if (!is_too_large && cycles(part) <= most_cycles) return parts.push_back(part);
 
   const Part all = whole(part.product);
-  const bool rows_matter = !is_too_large || (bytes.right <= bytes.out && chunk(part) < buffered_rows(part));
+  const bool rows_matter =
+      !is_too_large || (bytes.right <= bytes.out && chunk(part) < buffered_rows(part));
   const bool may_cut_rows = part.rows.size() >= 2 * kernels.tile_rows && rows_matter;
   const bool may_cut_columns = part.columns.size() >= 2 * kernels.tile_columns;
   const bool rows_are_cheaper = scheme.right_cycles * part.columns.size() / all.columns.size() <

@@ -67,7 +67,8 @@ class Schemes {
   Buffers buffers(const Part& part) const;
   double cycles(const Part& part) const;
 
-  /// Appends parts that cover a product, fit the caches, and take at most `most_cycles` if they can.
+  /// Appends parts that cover a product, fit the caches, and take at most `most_cycles` if they
+  /// can.
   void cut(std::size_t product, double most_cycles, std::vector<Part>& parts) const;
   Part whole(std::size_t product) const;
 

@@ -23,7 +23,8 @@ class MoveQueue {
 
   void push(const Move& move, std::int64_t small_bytes) {
     if (small_bytes == 0) return kernel_(move);
-    for (std::int64_t at = 0; at < small_bytes; at += line_bytes) __builtin_prefetch(move.block + at);
+    for (std::int64_t at = 0; at < small_bytes; at += line_bytes)
+      __builtin_prefetch(move.block + at);
     __builtin_prefetch(move.block + small_bytes - 1);
     Move& slot = moves_[count_ % length];
     if (count_++ >= length) kernel_(slot);
@@ -31,7 +32,8 @@ class MoveQueue {
   }
 
   void finish() {
-    for (unsigned i = count_ - std::min(count_, length); i < count_; ++i) kernel_(moves_[i % length]);
+    for (unsigned i = count_ - std::min(count_, length); i < count_; ++i)
+      kernel_(moves_[i % length]);
   }
 
  private:
@@ -54,8 +56,8 @@ struct Worker::Piece {
   Values of(const Runs& runs) const { return {&runs, first, count}; }
 };
 
-/// What is multiplied at once: a chunk of a part's rows by all its columns, over one pass of the sum.
-/// The chunks change fastest, then the passes, and then the entries of the batch.
+/// What is multiplied at once: a chunk of a part's rows by all its columns, over one pass of the
+/// sum. The chunks change fastest, then the passes, and then the entries of the batch.
 class Worker::Turn {
  public:
   struct Stretch {
@@ -272,13 +274,15 @@ void Worker::multiply(const Turn& turn, Matrix out) {
   });
 }
 
-// Lists the lines that the next turn will be the first to touch, for this one's micro-tiles to fetch.
+// Lists the lines that the next turn will be the first to touch, for this one's micro-tiles to
+// fetch.
 void Worker::look_ahead(const Turn& turn, const Turn& next) {
   const Kernels& kernels = schemes_.kernels;
   const Scheme& scheme = *next.scheme;
   const std::int64_t tiles = turn.rows.values.size() / kernels.tile_rows *
                              (turn.columns.values.size() / kernels.tile_columns);
-  const std::int64_t room = std::min<std::int64_t>(lines_.size(), tiles * turn.steps.values.size() / 2);
+  const std::int64_t room =
+      std::min<std::int64_t>(lines_.size(), tiles * turn.steps.values.size() / steps_per_fetch);
   const char **end = lines_.data(), **const limit = end + room;
   const auto list = [&](const Move& move, const Cell& /*cell*/) {
     if (end != limit) end = kernels.list_lines(move, end, limit);
@@ -309,8 +313,9 @@ void Worker::take(const Turn& turn) {
   if (!scheme.buffers) return multiply(turn, {});
 
   // Through several passes, the buffer keeps all of the part's rows.
-  const Range kept = turn.depth > scheme.pass ? turn.part->rows
-                                              : Range{turn.rows.values.begin, turn.rows.values.begin + turn.chunk};
+  const Range kept = turn.depth > scheme.pass
+                         ? turn.part->rows
+                         : Range{turn.rows.values.begin, turn.rows.values.begin + turn.chunk};
   const Matrix out{out_.data + (turn.rows.values.begin - kept.begin) * schemes_.element_bytes,
                    schemes_.pitch(kept.size())};
   multiply(turn, out);

@@ -51,6 +51,8 @@ struct Term {
 
 /// What each upcoming address stands for.
 inline constexpr int upcoming_bytes = 2 * line_bytes;
+/// One is fetched in so many steps. Any faster, they fill the queue of misses that left needs too.
+inline constexpr int steps_per_fetch = 4;
 
 /// Lines to fetch behind the arithmetic. Each whole micro-tile takes up to `quota` addresses.
 struct Upcoming {

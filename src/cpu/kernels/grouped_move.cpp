@@ -108,7 +108,8 @@ class Mover {
         const std::int64_t j = lesser(next, y.count - Transpose::y_count);
         Transpose::move([&](int n) EINLOOM_HOT_LAMBDA { return rows[n] + j * bytes; },
                         [&](int n, auto v) EINLOOM_HOT_LAMBDA {
-                          if (!Adds || j + n >= next) put(to + (j + n) * y.to, bits_as<V>(v), count);
+                          if (!Adds || j + n >= next)
+                            put(to + (j + n) * y.to, bits_as<V>(v), count);
                         });
       }
     }

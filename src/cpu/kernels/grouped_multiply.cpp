@@ -12,7 +12,6 @@ constexpr int tile_vectors = vector_registers == 32 ? 4 : 2;
 constexpr int tile_words = vector_registers == 16 && vector_bytes == 16 ? 4 : 6;
 // Where a mask is free, every micro-tile has one, and half as many are compiled.
 constexpr bool always_masks = vector_bytes == 64;
-constexpr int steps_ahead = 6;
 
 template <class T, int Words>
 struct Multiplier {
@@ -51,21 +50,17 @@ struct Multiplier {
         const char* left = term.left + down;
         const char* right = term.right + column * term.right_column;
         for (std::int64_t k = term.depth; k != 0; --k) {
-          if (is_whole && line != last_line) {
+          if (is_whole && k % steps_per_fetch == 0 && line != last_line) {
             prefetch_to_l2(*line);
             prefetch_to_l2(*line++ + line_bytes);
           }
           V x[Vectors];
           EINLOOM_UNROLL
-          for (int i = 0; i < Vectors; ++i) {
-            x[i] = read(left, i);
-            if constexpr (Vectors == tile_vectors && words > 3)
-              prefetch_if_wide(left + steps_ahead * term.left_step, i + 1);
-          }
+          for (int i = 0; i < Vectors; ++i) x[i] = read(left, i);
           EINLOOM_UNROLL
           for (int j = 0; j < words; ++j) {
-            const V y =
-                broadcast<V>(load<T>(right + j / Words * term.right_column + j % Words * sizeof(T)));
+            const V y = broadcast<V>(
+                load<T>(right + j / Words * term.right_column + j % Words * sizeof(T)));
             EINLOOM_UNROLL
             for (int i = 0; i < Vectors; ++i) add_product_in_place(sums[j][i], x[i], y);
           }
@@ -86,7 +81,7 @@ struct Multiplier {
           V v = alpha(Words == 1 ? sums[j][i] : join(sum, sums[j][i], sums[j + Words - 1][i]));
           if (adds) v += beta(read(out, i));
           char* const to = out + i * vector_bytes;
-          Masks && i == Vectors - 1 ? store_partial(to, v, tail) : store(to, v);
+          Masks&& i == Vectors - 1 ? store_partial(to, v, tail) : store(to, v);
         }
       }
     }

@@ -284,7 +284,7 @@ struct Tuning {
     double straddling_share = 0.06;
     /// A micro-panel of right; a chunk of left; and a part's packed right, or its buffer.
     double l1_pass = 0.4, l2_chunk = 0.35, l2_part = 1.5;
-    std::int64_t longest_pass = 512;
+    std::int64_t longest_pass = 192;
     /// The most that is fetched for the next chunk while this one is multiplied. That is done where
     /// arithmetic takes at least so many times as long as moving the blocks does.
     double l2_upcoming = 0.45, least_hiding_ratio = 1.5;
