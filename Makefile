@@ -29,7 +29,7 @@ help:
 	@echo "make test-clang, test-aarch64, test-no-avx  run them on another compiler or processor"
 	@echo "make lint     check formatting, clang-tidy, ruff and mypy (make format: reformat)"
 	@echo "make bench    race NumPy, PyTorch, JAX and TBLIS (ARGS=--help for choices)"
-	@echo "make performance  measure and write the manual's figures (ARGS='--networks FOLDER')"
+	@echo "make performance  measure and write the manual's figures (ARGS='--networks DIR --blocks DIR')"
 	@echo "make reference  write docs/reference from the headers and docstrings"
 	@echo "make sanitize run the C++ tests under AddressSanitizer, UBSan and ThreadSanitizer"
 	@echo "make fuzz     fuzz each parser for ten minutes (ARGS=-max_total_time=SECONDS for less)"

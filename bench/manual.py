@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import json
 import re
+import statistics
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -18,10 +19,11 @@ from bench.model import OURS, Figure, Row
 
 ROOT = Path(__file__).parents[1]
 
-#: The suites that the manual reports, and their rounds. They take about 25 minutes on two cores.
+#: The suites that the manual reports, and their rounds. They take about 30 minutes on two cores.
 ROUNDS = {
     **dict.fromkeys(("tiny", "planning", "autograd", "threads", "trinary", "gemm"), 3),
     **dict.fromkeys(("bf16", "gram", "normwise", "chains", "gates"), 3),
+    **dict.fromkeys(("blocks", "large_blocks", "more_blocks", "symmetric"), 3),
     **dict.fromkeys(("native", "process", "search"), 1),
     **dict.fromkeys(("tccg_f32", "tccg_f64", "cliffs", "ccsd", "random", "networks"), 2),
     **dict.fromkeys(("transpose", "permute", "reduce", "growth", "jobs"), 2),
@@ -55,12 +57,13 @@ _JOBS = {
     "rccsd_pytblis": "The same, if PySCF finds pytblis",
     "gccsd": "PySCF's `cc.GCCSD`, on water in cc-pVDZ",
     "quimb_dmrg": "quimb's DMRG, at bond 128",
+    **{f"tenpy_{bond}": f"TeNPy's DMRG on spins of 1, at bond {bond}" for bond in (64, 128, 256)},
     "lanczos": "Lanczos steps by `np.tensordot` and an SVD, at bond 256",
     "transformer": "Training a small transformer by `torch.einsum`",
     "stresses": "400,000 einsums on 3x3 arrays",
     "blocks": "200,000 small tensordots of 2,000 shapes",
 }
-_HEADLINE_JOBS = ("rccsd", "gccsd", "quimb_dmrg", "lanczos", "transformer")
+_HEADLINE_JOBS = ("rccsd", "gccsd", "quimb_dmrg", "tenpy_128", "lanczos", "transformer")
 _SMALL_CALLS = {
     "ij,jk->ik": "`einsum`: a product of 4x4 arrays",
     "ij,jk,kl->il": "`einsum`: a chain of three",
@@ -85,6 +88,10 @@ _NATIVE = {
     "rent_fill_release_64MiB/pooled/real_time": "Renting, filling and releasing 64 MiB",
     "malloc_fill_free_64MiB/real_time": "The same by `malloc` and `free`",
 }
+_AGAINST_TENPY = (
+    *(OURS, "first call", "the switch", "the switch's first call"),
+    *("symmray", "symmray packed"),
+)
 _LOSSES_SHOWN = 10
 
 _REGION = re.compile(r"(<!-- generated: (?P<name>[\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -208,6 +215,40 @@ def _gates(run: Run) -> str:
     return _table("Circuit | qsim | einloom | Ratio | With `out=state`", rows)
 
 
+def _blocks(run: Run) -> str:
+    def speeds(row: Row) -> list[float]:
+        times = {**row.seconds, **row.yardsticks}
+        return [times["TeNPy"] / times[who] for who in _AGAINST_TENPY]
+
+    def cells(x: Sequence[float]) -> list[object]:
+        return [f"{x[0]:.2f}, {x[1]:.2f}", f"{x[2]:.2f}, {x[3]:.2f}", *x[4:]]
+
+    found = run.rows("blocks")
+    columns = list(zip(*map(speeds, found), strict=True))
+    rows = [[f"`{x.name}`", _time(x.seconds["TeNPy"]), *cells(speeds(x))] for x in found]
+    rows.append(["Geometric mean", "", *cells([statistics.geometric_mean(x) for x in columns])])
+    rows.append(["Worst", "", *cells([min(x) for x in columns])])
+    mean, _, worst = run.summary("large_blocks", "dense")
+    growth = [(x.name, f"{x.value:.3g} {x.unit}") for x in run.figures("more_blocks")]
+    return "\n\n".join(
+        [
+            _table("Network | TeNPy | `einsum` | The switch | symmray | symmray, packed", rows),
+            f"Blocks of 128 to 1000 a side run at {mean:.2f} of the rate of a dense product of as "
+            f"many flops, and at worst {worst:.2f}.\nThis is a tridiagonal matrix of blocks by "
+            "itself, with 300,000 blocks against 30,000:",
+            _table("Work | Figure", growth),
+        ]
+    )
+
+
+def _symmetric(run: Run) -> str:
+    rows = [
+        [f"`{row.name}`", f"`{row.details.get('equation')}`", *_race(row), row.ratios()["dense"]]
+        for row in run.rows("symmetric")
+    ]
+    return _table("Case | Equation | NumPy | einloom | Ratio | Against our dense einsum", rows)
+
+
 def _search(run: Run) -> str:
     found = [x for x in run.figures("search") if x.unit == "log10 multiply-adds"]
     rows = [(x.name, x.value) for x in found]
@@ -327,6 +368,8 @@ _REGIONS = {
     "contractions": _contractions,
     "chains": _chains,
     "gates": _gates,
+    "blocks": _blocks,
+    "symmetric": _symmetric,
     "search": _search,
     "bound by memory": _bound_by_memory,
     "losses": _losses,

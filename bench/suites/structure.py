@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
+import subprocess
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -147,23 +149,44 @@ _LARGE_BLOCKS = [
 ]
 
 
+_MEMORY = """
+import numpy as np, einloom
+from bench.suites.structure import tridiagonal
+def status(key):
+    return next(int(x.split()[1]) << 10 for x in open("/proc/self/status") if x.startswith(key))
+t = tridiagonal(einloom, {count}, {side})
+open("/proc/self/clear_refs", "w").write("5")
+before = status("VmRSS")
+result = einloom.einsum("ik,kj->ij", t, t)
+print((status("VmHWM") - before - 5 * {count} * {side} ** 2 * 8) / (9 * {count}))
+"""
+
+
+def tridiagonal(einloom: Any, count: int, side: int) -> Any:
+    """Times itself, it has nine pairs and five blocks for each row. No two rows can be joined."""
+    rows = np.arange(count).repeat(3)
+    places = np.stack([rows, (rows + np.tile([0, 1, 2], count)) % count], axis=1)
+    blocks = random_array((len(places), side, side), "float64")
+    return einloom.BlockSparse([[side] * count] * 2, places, blocks)
+
+
 def _growth(side: int, settings: Settings) -> list[Figure]:
-    """A tridiagonal matrix of blocks by itself, with ten times the blocks."""
     einloom = library(OURS, settings.threads)
 
     def measure(count: int) -> tuple[float, float]:
-        rows = np.arange(count).repeat(3)
-        places = np.stack([rows, (rows + np.tile([0, 1, 2], count)) % count], axis=1)
-        blocks = random_array((len(places), side, side), "float64")
-        t = einloom.BlockSparse([[side] * count] * 2, places, blocks)
+        t = tridiagonal(einloom, count, side)
         run = partial(einloom.einsum, "ik,kj->ij", t, t)
         first = min(_cold(einloom, run) for _ in range(settings.rounds))
         return first, min(sample(run, first) for _ in range(settings.rounds))
 
     few, many = measure(10_000), measure(100_000)
+    program = _MEMORY.format(count=100_000, side=side)
+    memory = float(subprocess.check_output([sys.executable, "-c", program]))
+    name = f"Blocks of {side}x{side}"
     return [
-        Figure(f"{side}x{side} blocks, {call} call", many[i] / few[i], "times as long", "10")
-        for i, call in enumerate(("first", "repeated"))
+        Figure(f"{name}: a first call", many[0] / few[0], "times as long", "10"),
+        Figure(f"{name}: a repeated call", many[1] / few[1], "times as long", "10"),
+        Figure(f"{name}: peak memory beyond the result", memory, "bytes for each pair"),
     ]
 
 
@@ -188,6 +211,7 @@ def _symmetric(equation: str, o: int, v: int, declared: Any, settings: Settings)
         ],
         yardsticks=[Contender("dense", partial(einloom.einsum, equation, *arrays))],
         plan=partial(einloom.plan, equation, *operands),
+        details={"equation": equation},
     )
 
 
@@ -226,7 +250,7 @@ SUITES = [
     ),
     Suite(
         "more_blocks",
-        "the time of ten times the blocks",
+        "the time of ten times the blocks, and their memory",
         lambda s: [Job(f"side_{side}", partial(_growth, side, s)) for side in (1, 8) if s.ours],
         races=False,
     ),

@@ -29,7 +29,13 @@ def test_the_blocks_of_a_page_run_in_order(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("pyscf_ccsd.py", r"water: -0\.2133432"), ("quantum_circuit.py", r"gates: (?!1 )\d+ slices")],
+    [
+        ("pyscf_ccsd.py", r"water: -0\.2133432"),
+        ("quantum_circuit.py", r"gates: (?!1 )\d+ slices"),
+        ("spin_orbital_ccd.py", r"water: -0\.2126"),
+        ("symmray_hook.py", r"Fermionic\w+: \d+ blocks agree"),
+        ("tenpy_dmrg.py", r"with einloom: energy -15\.67"),
+    ],
 )
 def test_examples(name, expected, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name])

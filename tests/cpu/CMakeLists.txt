@@ -1,6 +1,7 @@
 einloom_add_test(gett_test gett_test.cpp matrix_unit_test.cpp)
 einloom_add_test(panel_test panel_test.cpp)
 einloom_add_test(chain_test chain_test.cpp)
+einloom_add_test(grouped_test grouped_test.cpp ../support/allocation_counter.cpp)
 einloom_add_test(many_cores_test many_cores_test.cpp)
 einloom_add_test(map_reduce_test map_reduce_test.cpp row_kernels_test.cpp)
 einloom_add_test(runtime_test runtime_test.cpp executor_test.cpp)
