@@ -80,7 +80,7 @@ def for_einloom(einloom: Any, array: Any) -> Any:
 
 
 def for_symmray(array: Any) -> Any:
-    """It has one section for each charge. A Z2 beside two U(1)s is their parity, and is left out."""
+    """It has one section for each charge. A Z2 beside two U(1)s is their parity, so it goes."""
     import symmray
 
     def name(charge: Any) -> Any:

@@ -218,14 +218,14 @@ def _gates(run: Run) -> str:
 def _blocks(run: Run) -> str:
     def speeds(row: Row) -> list[float]:
         times = {**row.seconds, **row.yardsticks}
-        return [times["TeNPy"] / times[who] for who in _AGAINST_TENPY]
+        return [times[row.best_peer or ""] / times[who] for who in _AGAINST_TENPY]
 
     def cells(x: Sequence[float]) -> list[object]:
         return [f"{x[0]:.2f}, {x[1]:.2f}", f"{x[2]:.2f}, {x[3]:.2f}", *x[4:]]
 
     found = run.rows("blocks")
     columns = list(zip(*map(speeds, found), strict=True))
-    rows = [[f"`{x.name}`", _time(x.seconds["TeNPy"]), *cells(speeds(x))] for x in found]
+    rows = [[f"`{x.name}`", _race(x)[0], *cells(speeds(x))] for x in found]
     rows.append(["Geometric mean", "", *cells([statistics.geometric_mean(x) for x in columns])])
     rows.append(["Worst", "", *cells([min(x) for x in columns])])
     mean, _, worst = run.summary("large_blocks", "dense")

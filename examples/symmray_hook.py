@@ -1,7 +1,9 @@
 """symmray's `tensordot`, with its products of blocks run by einloom.
 
 symmray settles charges and fermionic signs, and then calls one function for the products. `hook`
-puts `contract` in its place. Run it as `python examples/symmray_hook.py`, after `pip install symmray`.
+puts `contract` in its place.
+
+Run it as `python examples/symmray_hook.py`. It needs `pip install symmray`.
 """
 
 from __future__ import annotations

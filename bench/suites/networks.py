@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import multiprocessing
-import re
 import statistics
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -20,6 +19,7 @@ from numpy.typing import NDArray
 from bench.case import Labelled, Shape
 from bench.contenders import as_torch, library
 from bench.model import OURS, Contender, Figure, Job, Race, Settings, Suite
+from bench.resident import in_new_process, peak_growth
 from bench.timing import best_of, once
 
 _MIB = 1 << 20
@@ -220,19 +220,18 @@ def _searches(settings: Settings) -> list[Job]:
     return jobs
 
 
-def _status_bytes(field: str) -> int:
-    found = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return 1024 * int(found[1]) if found else 0
-
-
 def _measure_resident(file: Path, limit: int | None, settings: Settings) -> tuple[int, int]:
     """`peak_bytes`, and the peak resident bytes of a run beyond its inputs and output."""
     network = Network.read(file)
     operands = network.operands()
-    before = _status_bytes("VmRSS")
-    plan = network.plan(settings, optimize=network.path, memory_limit=limit)
-    result = plan(*operands)
-    return plan.peak_bytes, _status_bytes("VmHWM") - before - result.nbytes
+    sizes = []
+
+    def work() -> None:
+        plan = network.plan(settings, optimize=network.path, memory_limit=limit)
+        sizes.extend([plan(*operands).nbytes, plan.peak_bytes])
+
+    grown = peak_growth(work)
+    return sizes[1], grown - sizes[0]
 
 
 def _resident(file: Path, settings: Settings) -> list[Figure]:
@@ -240,9 +239,7 @@ def _resident(file: Path, settings: Settings) -> list[Figure]:
     whole = network.plan(settings, optimize=network.path).peak_bytes
     figures = []
     for limit in (None, whole // 8) if whole > 32 * _MIB else (None,):
-        # A new process has no memory to spare from earlier work.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            peak, resident = pool.submit(_measure_resident, file, limit, settings).result()
+        peak, resident = in_new_process(_measure_resident, file, limit, settings)
         name = f"{file.stem[:24]}, {f'limit {limit / _MIB:.0f} MiB' if limit else 'no limit'}"
         allowed = f"at most {1.1 * peak / _MIB + 32:.0f}"
         figures.append(

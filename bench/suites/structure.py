@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import subprocess
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -16,6 +14,7 @@ from bench.case import random_array
 from bench.checking import compare, spot_check
 from bench.contenders import library
 from bench.model import OURS, Call, Contender, Figure, Job, Race, Row, Settings, Suite
+from bench.resident import in_new_process, peak_growth
 from bench.timing import once, sample, settle
 
 if TYPE_CHECKING:
@@ -149,20 +148,7 @@ _LARGE_BLOCKS = [
 ]
 
 
-_MEMORY = """
-import numpy as np, einloom
-from bench.suites.structure import tridiagonal
-def status(key):
-    return next(int(x.split()[1]) << 10 for x in open("/proc/self/status") if x.startswith(key))
-t = tridiagonal(einloom, {count}, {side})
-open("/proc/self/clear_refs", "w").write("5")
-before = status("VmRSS")
-result = einloom.einsum("ik,kj->ij", t, t)
-print((status("VmHWM") - before - 5 * {count} * {side} ** 2 * 8) / (9 * {count}))
-"""
-
-
-def tridiagonal(einloom: Any, count: int, side: int) -> Any:
+def _tridiagonal(einloom: Any, count: int, side: int) -> Any:
     """Times itself, it has nine pairs and five blocks for each row. No two rows can be joined."""
     rows = np.arange(count).repeat(3)
     places = np.stack([rows, (rows + np.tile([0, 1, 2], count)) % count], axis=1)
@@ -170,18 +156,24 @@ def tridiagonal(einloom: Any, count: int, side: int) -> Any:
     return einloom.BlockSparse([[side] * count] * 2, places, blocks)
 
 
+def _bytes_for_each_pair(count: int, side: int, settings: Settings) -> float:
+    einloom = library(OURS, settings.threads)
+    t = _tridiagonal(einloom, count, side)
+    peak = peak_growth(partial(einloom.einsum, "ik,kj->ij", t, t))
+    return (peak - 5 * count * side * side * 8) / (9 * count)
+
+
 def _growth(side: int, settings: Settings) -> list[Figure]:
     einloom = library(OURS, settings.threads)
 
     def measure(count: int) -> tuple[float, float]:
-        t = tridiagonal(einloom, count, side)
+        t = _tridiagonal(einloom, count, side)
         run = partial(einloom.einsum, "ik,kj->ij", t, t)
         first = min(_cold(einloom, run) for _ in range(settings.rounds))
         return first, min(sample(run, first) for _ in range(settings.rounds))
 
     few, many = measure(10_000), measure(100_000)
-    program = _MEMORY.format(count=100_000, side=side)
-    memory = float(subprocess.check_output([sys.executable, "-c", program]))
+    memory = in_new_process(_bytes_for_each_pair, 100_000, side, settings)
     name = f"Blocks of {side}x{side}"
     return [
         Figure(f"{name}: a first call", many[0] / few[0], "times as long", "10"),
@@ -202,7 +194,7 @@ def _symmetrised(shape: tuple[int, ...], even: Any, odd: Any, seed: int) -> Any:
 def _symmetric(equation: str, o: int, v: int, declared: Any, settings: Settings) -> Race:
     einloom = library(OURS, settings.threads)
     shapes = [tuple(o if x in "ijkl" else v for x in t) for t in equation.split("->")[0].split(",")]
-    arrays = [_symmetrised(shapes[i], *each, i) for i, each in enumerate(declared)]
+    arrays = [_symmetrised(shapes[i], even, odd, i) for i, (even, odd) in enumerate(declared)]
     operands = [einloom.Symmetric(x, *each) for x, each in zip(arrays, declared, strict=True)]
     return Race(
         [
@@ -215,8 +207,9 @@ def _symmetric(equation: str, o: int, v: int, declared: Any, settings: Settings)
     )
 
 
-_ANTISYMMETRIC, _JOINT = ([], _PAIRS), ([(1, 0, 3, 2)], [])
-_EIGHTFOLD = [*_PAIRS, (2, 3, 0, 1)], []
+# The even permutations, and the odd ones.
+_ANTISYMMETRIC, _JOINT = ((), _PAIRS), ([(1, 0, 3, 2)], ())
+_EIGHTFOLD = [*_PAIRS, (2, 3, 0, 1)], ()
 _SYMMETRIC = {
     "ladder_20_80": ("abcd,ijcd->ijab", 20, 80, [_ANTISYMMETRIC] * 2),
     "ladder_20_120": ("abcd,ijcd->ijab", 20, 120, [_ANTISYMMETRIC] * 2),

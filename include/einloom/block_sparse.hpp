@@ -47,8 +47,8 @@ class EINLOOM_API BlockSparse {
 
     Index coordinates;
     ConstTensorRef data;
-    /// The block stands for its elements times this, such as a fermion's sign. If it is 0, they
-    /// are not read.
+    /// The block stands for its elements times this, such as a fermion's sign. If it is 0, the
+    /// block counts as absent.
     std::complex<double> factor;
     bool is_writable;
   };
@@ -64,7 +64,7 @@ class EINLOOM_API BlockSparse {
   ~BlockSparse() = default;
 
   /// A copy of the blocks that are not all zero.
-  static BlockSparse from_dense(const ConstTensorRef& dense, Sections sections);
+  static BlockSparse from_dense(const ConstTensorRef& dense, const Sections& sections);
   /// Writes every element of `dense`, whose type must hold this one.
   void to_dense(const TensorRef& dense) const;
 

@@ -15,7 +15,8 @@ from ._block_sparse import BlockSparse
 from ._einloom import version as __version__
 from ._einsum import einsum
 from ._operations import elementwise, reduce
-from ._plan import Plan, einsum_path, plan
+from ._plan import Plan
+from ._planning import einsum_path, plan
 from ._runtime import empty_cache, get_num_threads, info, set_num_threads
 from ._special_cases import tensordot, transpose
 from ._switch import accelerate

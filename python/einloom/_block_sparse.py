@@ -56,6 +56,12 @@ def _edges(sections: Iterable[Iterable[int]]) -> list[np.ndarray[Any, Any]]:
     return edges
 
 
+def _listed(name: str, values: Any) -> list[Any]:
+    if not _arguments.is_list(values):
+        raise TypeError(f"BlockSparse: {name} is {values!r}, not a list with one for each block")
+    return list(values)
+
+
 def _table(coordinates: Any, blocks: int, rank: int) -> np.ndarray[Any, Any]:
     try:
         table = np.asarray(coordinates)
@@ -70,7 +76,7 @@ def _table(coordinates: Any, blocks: int, rank: int) -> np.ndarray[Any, Any]:
             f"BlockSparse: the coordinates have shape {table.shape}, but there must be a row for "
             f"each of {blocks} blocks and a column for each of {rank} modes"
         )
-    return np.require(table, np.int64, "CA")
+    return np.require(table, np.int64, ["C", "A"])
 
 
 class BlockSparse:
@@ -94,7 +100,7 @@ class BlockSparse:
     """
 
     __module__ = "einloom"
-    __slots__ = ("__weakref__", "_blocks", "_factors", "_native")
+    __slots__ = ("__weakref__", "_blocks", "_factors", "_foreign", "_native")
     # NumPy's operators then leave it alone, where they would treat it as one object.
     __array_ufunc__ = None
 
@@ -108,13 +114,14 @@ class BlockSparse:
         dtype: Any = None,
     ) -> None:
         edges = _edges(sections)
+        given = _listed("blocks", blocks)
         arrays = tuple(
             [
                 block if type(block) is np.ndarray else on_cpu(f"BlockSparse: block {i}", block)
-                for i, block in enumerate(blocks)
+                for i, block in enumerate(given)
             ]
         )
-        weights = None if factors is None else np.array(list(factors))
+        weights = None if factors is None else np.array(_listed("factors", factors))
         if weights is not None:
             if weights.dtype.kind not in "iufc":
                 raise TypeError(
@@ -135,12 +142,14 @@ class BlockSparse:
         self._native.require_distinct()
         self._blocks: tuple[Any, ...] | None = arrays
         self._factors = weights
+        #: Other libraries' arrays, which have to hear when they are written.
+        self._foreign = [block for block in given if type(block) is not np.ndarray]
 
     @classmethod
     def _adopt(cls, made: native.Blocks) -> BlockSparse:
         """A result. Its blocks become arrays only if they are asked for."""
         self = cls.__new__(cls)
-        self._native, self._blocks, self._factors = made, None, None
+        self._native, self._blocks, self._factors, self._foreign = made, None, None, []
         return self
 
     @classmethod
@@ -196,13 +205,15 @@ class BlockSparse:
 
     def _transposed(self, axes: Sequence[int]) -> BlockSparse:
         sections = self.sections
-        return BlockSparse(
+        view = BlockSparse(
             [sections[axis] for axis in axes],
             self.coordinates[:, axes],
             [block.transpose(axes) for block in self.blocks],
             factors=self._factors,
             dtype=self.dtype,
         )
+        view._foreign = self._foreign
+        return view
 
     def __add__(self, other: BlockSparse) -> BlockSparse:
         if not isinstance(other, BlockSparse):
@@ -220,6 +231,9 @@ class BlockSparse:
                 f"a BlockSparse of shape {self.shape} becomes an array only through to_dense()"
             )
         return np.asarray(self.to_dense(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.__array__()) if not self.shape else True
 
     def __float__(self) -> float:
         return float(self.__array__().item())

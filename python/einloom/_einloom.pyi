@@ -143,7 +143,7 @@ class Kernel(Routine):
 
 @final
 class Blocks:
-    """A block-sparse tensor. For each mode, `edges` has an int64 array: 0 and each section's end."""
+    """A block-sparse tensor. `edges` has int64 for each mode: 0, and each section's end."""
 
     sections: Final[list[list[int]]]
     shape: Final[_Shape]

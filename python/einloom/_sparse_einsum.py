@@ -11,7 +11,7 @@ from . import _einloom as native
 from . import _types
 from ._arguments import Equation, Options
 from ._block_sparse import TYPES, BlockSparse, on_cpu
-from ._frameworks import NUMPY, framework_of
+from ._frameworks import NUMPY, TORCH, framework_of
 from ._symmetric import Symmetric
 
 
@@ -60,6 +60,9 @@ class SparseCall:
         if isinstance(operand, BlockSparse):
             return operand._native
         array = operand.array if isinstance(operand, Symmetric) else operand
+        if framework_of(array) is TORCH and what != "out":  # NumPy has no lazy signs, or bfloat16.
+            array = array.resolve_conj().resolve_neg()
+            array = array.float() if array.is_floating_point() and array.itemsize < 4 else array
         return on_cpu(f"{self._operation}: {what}", array)
 
     def _typed(self, what: str, operand: Any) -> Any:
@@ -86,8 +89,12 @@ def einsum(
     call = SparseCall("einsum", operands, out, options, scalars)
     o = options
     choices = o.conj, call.dtype, o.optimize, o.precision, o.memory_limit
-    made = native.contract(equation, call.inputs, call.target, *scalars, *choices, False, listener)
+    alpha, beta = scalars
+    made = native.contract(
+        equation, call.inputs, call.target, alpha, beta, *choices, listener=listener
+    )
     if made is not None:
         return BlockSparse._adopt(made)
-    framework_of(out).mark_written(out)
+    for array in out._foreign if isinstance(out, BlockSparse) else [out]:
+        framework_of(array).mark_written(array)
     return out

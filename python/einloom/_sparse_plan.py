@@ -15,6 +15,7 @@ from ._plan import Plan
 from ._progress import Listener, listening
 
 # Of its pickled form, which is apart from a dense plan's. Every earlier one must still be read.
+# Pickles also name this module and its class.
 _FORMAT = 1
 
 
@@ -107,7 +108,7 @@ class SparsePlan(Plan):
 
     def __repr__(self) -> str:
         f = self._facts
-        return f"<einloom.Plan: {len(f.shapes)} operands, block-sparse, {f.dtype}, {f.flops:.3g} flops>"
+        return f"<einloom.Plan: {len(f.shapes)} operands in blocks, {f.dtype}, {f.flops:.3g} flops>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {"format": _FORMAT, **self._facts._asdict()}

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from . import _types, _units
 from . import _einloom as native
+from . import _types, _units
 from ._block_sparse import BlockSparse
 from ._frameworks import DLPACK, NUMPY, TORCH, framework_of
 
@@ -108,9 +108,11 @@ class Symmetric:
                 for part in parts:
                     got = transposed[part]
                     wanted = values[part] if kind == "even" else np.negative(values[part])
-                    are_close = got == wanted
                     if epsilon:
                         are_close = np.isclose(got, wanted, 0, tolerance, equal_nan=True)
+                    else:  # A negative that wraps round is none.
+                        signs = np.sign(got) + np.sign(values[part])
+                        are_close = (got == wanted) & ((signs == 0) | (kind == "even"))
                     if are_close.all():
                         continue
                     at = np.unravel_index(np.argmin(are_close), got.shape)

@@ -19,6 +19,7 @@
 #include "execution/plan_cache.hpp"
 #include "execution/sparse_calls.hpp"
 #include "gil.hpp"
+#include "structure/dense_blocks.hpp"
 
 namespace einloom::python {
 namespace {
@@ -196,9 +197,9 @@ void bind_sparse(nb::module_& module) {
       .def_static("from_dense",
                   [](nb::handle array, nb::handle edges) {
                     const TensorRef dense = to_ref(array);
-                    Sections sections = to_sections(edges);
+                    const Sections sections = to_sections(edges);
                     const Unlocked unlocked;
-                    return Blocks{sparse_from_dense(dense, std::move(sections))};
+                    return Blocks{sparse_from_dense(dense, sections)};
                   })
       .def("write_to",
            [](const Blocks& self, nb::handle array) {

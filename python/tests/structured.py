@@ -36,11 +36,13 @@ def dense_of(tensor):
     return dense
 
 
-def stored(tensor):
-    """True wherever it has a block."""
+def stored(tensor, or_muted=True):
+    """True wherever it has a block; without `or_muted`, one whose factor is not 0."""
     mask = np.zeros(tensor.shape, bool)
-    for at in tensor.coordinates:
-        mask[places(tensor.sections, at)] = True
+    for i, at in enumerate(tensor.coordinates):
+        mask[places(tensor.sections, at)] = (
+            or_muted or tensor.factors is None or tensor.factors[i] != 0
+        )
     return mask
 
 

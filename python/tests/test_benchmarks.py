@@ -57,7 +57,7 @@ def results(tmp_path):
     }
     settings = Settings(2, 1, True, True, tmp_path, None)
     against = "plain copy", "read", "one thread", "ten tenths", "the limit", "out=state"
-    yardsticks = dict.fromkeys((*against, "dense", "TeNPy", *manual._AGAINST_TENPY[1:]), 1.0)
+    yardsticks = dict.fromkeys((*against, "dense", *manual._AGAINST_TENPY[1:]), 1.0)
     figures = [Figure(name, 5, "ms") for name in (*manual._NATIVE, "import einloom, after NumPy")]
     counters = {"geometric mean": 1.1, "summed time": 1.2, "90th percentile": 1.3, "worst": 1.4}
     counters |= {"map wins": 5, "map wins by": 1.5}

@@ -37,7 +37,7 @@ def test_random_networks(seed):
             dtype = usual if rng.random() < 0.8 else rng.choice(FLOATS)
             operands.append(random_sparse(rng, [sections[x] for x in term], dtype))
             values.append(dense_of(operands[-1]))
-            masks.append(stored(operands[-1]))
+            masks.append(stored(operands[-1], or_muted=False))
             if i > 0 and rng.random() < 0.15:
                 operands[-1], masks[-1] = scattered(rng, values[-1]), np.ones_like(masks[-1])
         conj = rng.random(len(terms)) < 0.3
@@ -57,8 +57,12 @@ def test_random_networks(seed):
         np.testing.assert_array_equal(stored(result), reached, equation)
         assert result.coordinates.tolist() == sorted(result.coordinates.tolist())
 
-        out = random_sparse(rng, [sections[x] for x in output], dtype.name, plain=True)
         beta = rng.choice([0, 1, -2])
+        out = scattered(rng, np.full(wanted.shape, 1 if beta else np.nan, dtype))
+        einloom.einsum(equation, *operands, out=out, beta=beta, **options)
+        np.testing.assert_array_equal(out, wanted + beta, equation)
+
+        out = random_sparse(rng, [sections[x] for x in output], dtype.name, plain=True)
         wanted = (wanted + beta * dense_of(out)) * stored(out)
         for block in out.blocks if beta == 0 else ():
             block[...] = np.nan
@@ -133,7 +137,7 @@ def test_dense_operands_of_any_kind_and_a_dense_out(rng):
 
 
 def test_out_may_overlap_the_operands(rng):
-    for equation, count in ("ij->ji", 1), ("ij,jk->ik", 2), ("ij,jk,kl->li", 3):
+    for equation, count in ("ij->ij", 1), ("ij->ji", 1), ("ij,jk->ik", 2), ("ij,jk,kl->li", 3):
         t = random_sparse(rng, [[2, 30, 1]] * 2, plain=True, density=1)
         x = dense_of(t)
         einloom.einsum(equation, *[t] * count, out=t, beta=1)
@@ -152,6 +156,7 @@ def test_what_is_absent_or_has_a_factor_of_zero_is_not_read():
     for equation in "ij,jk->ik", "ij,ij->ij":
         product = einloom.einsum(equation, infinite, diagonal(2))
         np.testing.assert_array_equal(product.to_dense(), [[np.inf, 0], [0, 0]])
+        assert len(einloom.einsum(equation, infinite, infinite).blocks) == 1
         assert not einloom.einsum(equation, infinite, diagonal(2), alpha=0).to_dense().any()
 
 
@@ -159,6 +164,11 @@ def test_no_blocks_and_empty_sections_give_zeros():
     none = BlockSparse(TWO, [], [])
     assert einloom.einsum("ij,jk,kl->il", none, none, np.ones((5, 2))).blocks == ()
     assert float(einloom.einsum("ii->", none)) == 0
+    assert not einloom.einsum("ii->", none)
+    many = diagonal(20_000)
+    assert (
+        einloom.einsum("ij,kl,jk->il", many, many, BlockSparse(many.sections, [], [])).blocks == ()
+    )
     hollow = BlockSparse([[2], [0, 0]], [(0, 1)], [np.ones((2, 0))])
     np.testing.assert_array_equal(
         einloom.einsum("ik,jk->ij", hollow, hollow).to_dense(), [[0] * 2] * 2
@@ -171,6 +181,34 @@ def test_a_long_sum_of_tiny_blocks_keeps_its_digits():
     v = BlockSparse.from_dense(np.full(count, 0.1, "float32"), [[1] * count])
     wanted = count * float(np.float32(0.1)) ** 2
     assert float(einloom.einsum("i,i->", v, v)) == pytest.approx(wanted, rel=1e-5)
+    assert float(einloom.einsum("i->", v)) == pytest.approx(count / 10, rel=2e-5)
+    rows = BlockSparse.from_dense(np.full((5000, 200), 0.1, "float32"), [[1] * 5000, [200]])
+    np.testing.assert_allclose(einloom.einsum("ij,ij->j", rows, rows).to_dense(), 50, 3e-6)
+
+
+def test_dense_arrays_and_an_out_cost_only_the_pairs_that_count():
+    n = 20_000
+    t, ones = diagonal(n), np.broadcast_to(1.0, (n, n))
+    assert float(einloom.einsum("ij,ij->", t, ones)) == n
+    assert (
+        float(einloom.einsum("ij,kl,ijkl->", t, diagonal(3), np.broadcast_to(1.0, (n, n, 3, 3))))
+        == 3 * n
+    )
+    einloom.einsum("ik,jk->ij", ones[:, :3], ones[:, :3], out=t)
+    assert all(block == 3 for block in t.blocks)
+    out = np.ones((1000, 1000))
+    np.testing.assert_array_equal(
+        einloom.einsum("ij,jk", *[diagonal(1000)] * 2, out=out), np.eye(1000)
+    )
+
+
+def test_pytorch_hears_of_writes_and_may_lend_any_float():
+    block, weights = torch.ones(2, 2, dtype=torch.float64), torch.ones(2, 2, requires_grad=True)
+    loss, t = (weights * block).sum(), BlockSparse([[2], [2]], [(0, 0)], [block])
+    einloom.einsum("ij->ij", torch.eye(2, dtype=torch.bfloat16), out=t)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    assert complex(einloom.einsum("ii,i->", t, torch.tensor([1j, 1j]).conj())) == -2j
 
 
 def test_the_path_follows_the_blocks_and_not_the_shapes(rng):
@@ -250,6 +288,7 @@ ONES = [np.ones((2, 2)), np.ones((3, 3))]
         ((TWO, [(0, 0)], [ONES[0].astype(">f8")]), TypeError, "block 0 is byte-swapped"),
         ((TWO, [(0, 0)], [torch.ones(2, 2, requires_grad=True)]), TypeError, "autograd"),
         (([[2, -1]], [], []), ValueError, "section of mode 0 is -1"),
+        ((TWO, [], None), TypeError, "blocks is None"),
         (([2, 3], [], []), TypeError, "sections of mode 0"),
     ],
 )

@@ -107,7 +107,7 @@ def test_errors_are_tenpys_own(rng):
         *[(a, a, axes) for axes in [("i", "i"), ("j", "k"), ([1], [0, 1]), ([1, 1], [0, 0]), 2]],
         (a,),
     ]:
-        with pytest.raises(Exception) as theirs:  # noqa: PT011
+        with pytest.raises(Exception) as theirs:
             tensordot(*arguments)
         with einloom.accelerate("tenpy"), pytest.raises(theirs.type) as ours:
             tensordot(*arguments)

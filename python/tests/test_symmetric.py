@@ -100,7 +100,11 @@ def test_the_symmetries_of_chemistry_are_used(rng, dtype, equation, first, secon
         make(rng, (33,) * 4, **first, dtype=dtype),
         make(rng, (14, 14, 33, 33), **second, dtype=dtype),
     )
-    assert engines(equation, v, t) == [str(order)]
+    shapes = (80,) * 4, (24, 24, 80, 80)  # At which any machine gains. They are never touched.
+    large = [
+        Symmetric(np.empty(x, dtype), **y) for x, y in zip(shapes, (first, second), strict=True)
+    ]
+    assert engines(equation, *large) == [str(order)]
     result = einloom.einsum(equation, v, t)
     assert type(result) is np.ndarray
     assert result.flags.c_contiguous
@@ -175,6 +179,9 @@ def test_the_check_allows_rounding_and_nothing_more(rng):
     with pytest.raises(ValueError, match=r"lacks the odd symmetry \(1, 0, 2\): at \(1, 3, 2\)"):
         Symmetric(x, odd=[(1, 0, 2)], check=True)
     assert Symmetric(x, odd=[(1, 0, 2)]).array is x
+    for wrapping in np.array([[0, 1], [255, 0]], "u1"), np.array([[0, -128], [-128, 0]], "i1"):
+        with pytest.raises(ValueError, match="lacks the odd symmetry"):
+            Symmetric(wrapping, odd=[(1, 0)], check=True)
 
 
 @pytest.mark.parametrize(

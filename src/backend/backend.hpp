@@ -55,6 +55,8 @@ const Backend& backend_of(DeviceType type);
 
 inline const Runtime& runtime_of(Device device) { return backend_of(device.type).runtime; }
 
+inline std::size_t capacity_of(Device device) { return runtime_of(device).capacity(device.index); }
+
 /// The runtime of a device that a caller has named. Throws `InvalidArgument` if there is no such
 /// device, and `DeviceError` if none of its kind can be used. The message opens with `operation`.
 const Runtime& require_device(std::string_view operation, Device device);

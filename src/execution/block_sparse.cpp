@@ -7,7 +7,7 @@
 #include "execution/plan_cache.hpp"
 #include "execution/sparse_calls.hpp"
 #include "memory/streams.hpp"
-#include "problem/formula.hpp"
+#include "structure/dense_blocks.hpp"
 
 namespace einloom {
 namespace detail {
@@ -85,8 +85,8 @@ BlockSparse::BlockSparse(Sections sections, const std::vector<Block>& blocks,
                          std::optional<DType> dtype)
     : tensor_(detail::from_blocks(std::move(sections), blocks, dtype)) {}
 
-BlockSparse BlockSparse::from_dense(const ConstTensorRef& dense, Sections sections) {
-  return BlockSparse(detail::sparse_from_dense(dense, std::move(sections)));
+BlockSparse BlockSparse::from_dense(const ConstTensorRef& dense, const Sections& sections) {
+  return BlockSparse(detail::sparse_from_dense(dense, sections));
 }
 
 void BlockSparse::to_dense(const TensorRef& dense) const {

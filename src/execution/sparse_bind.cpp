@@ -8,9 +8,11 @@
 #include "core/arena.hpp"
 #include "core/checked.hpp"
 #include "core/dtypes.hpp"
+#include "einsum/layouts.hpp"
 #include "einsum/path.hpp"
 #include "execution/sparse_plan.hpp"
 #include "execution/stages.hpp"
+#include "ops/candidates.hpp"
 #include "structure/pairing.hpp"
 #include "structure/sparse_search.hpp"
 
@@ -26,6 +28,7 @@ class SparsePlan::Planner {
         monitor_(&request.search.progress, {}) {}
 
   void run() {
+    const Interrupt interrupt = monitor_.watch_engines();
     read_operands();
     const int operands = network_.operands();
     std::vector<int> numbers;  // of the tensors that the tree is over
@@ -63,6 +66,7 @@ class SparsePlan::Planner {
       shapes.push_back(input.tensor->structure->shape());
     }
     self_.network_ = make_network(request_.equation, std::move(shapes), true);
+    const int operands = network_.operands();
     if (const SparseTensor* output = request_.output) {
       all.push_back(output);
       if (const Shape shape = output->structure->shape(); shape != network_.output_shape())
@@ -72,22 +76,39 @@ class SparsePlan::Planner {
     choose_type(all);
     sections_ = sections_of(network_, all);
 
+    std::vector<LabelledBlocks> blocks(all.size());
+    std::vector<const Pattern*> sparse;
+    for (int i = 0; i < std::ssize(all); ++i) {
+      if (all[i]->is_dense) continue;
+      require_distinct(*all[i]->structure);
+      blocks[i] =
+          label_blocks(*all[i], i < operands ? network_.inputs[i] : network_.output, network_);
+      sparse.push_back(&blocks[i].pattern);
+    }
+    for (int i = 0; i < operands; ++i) {
+      if (all[i]->is_dense)
+        blocks[i] = cut_operand(*all[i], network_.inputs[i], network_, sections_, sparse);
+    }
+
     holders_.resize(sections_.size());
     for (const LabelId label : network_.output) ++holders_[label];
-    for (int i = 0; i < std::ssize(all); ++i) {
-      const bool is_input = i < network_.operands();
-      require_distinct(*all[i]->structure);
-      auto [pattern, layouts, map] = label_blocks(
-          *all[i], is_input ? network_.inputs[i] : network_.output, network_, sections_);
-      for (const LabelId label : pattern.labels) holders_[label] += is_input;
-      Group::Operand operand{pattern.labels, all[i]->dtype,
-                             is_input && request_.inputs[i].conjugates, !all[i]->factors.empty(),
-                             std::move(layouts)};
-      (is_input ? tensors_.emplace_back() : output_.emplace()) = {std::move(pattern),
-                                                                  std::move(operand)};
-      self_.maps_.push_back(std::move(map));
+    self_.maps_.resize(operands + 1);
+    for (int i = 0; i < operands; ++i) {
+      Tensor& input = tensors_.emplace_back(adopt(i, std::move(blocks[i]), all[i]->dtype));
+      input.operand.conjugates = request_.inputs[i].conjugates;
+      input.operand.has_factors = !all[i]->factors.empty();
+      for (const LabelId label : input.pattern.labels) ++holders_[label];
     }
-    self_.maps_.resize(network_.operands() + 1);
+    if (request_.output != nullptr && !request_.output->is_dense)
+      output_ = adopt(operands, std::move(blocks.back()), self_.dtype_);
+  }
+
+  /// The output comes after the operands.
+  Tensor adopt(int index, LabelledBlocks blocks, DType dtype) {
+    self_.maps_[index] = std::move(blocks.map);
+    Group::Operand operand{
+        .labels = blocks.pattern.labels, .dtype = dtype, .layouts = std::move(blocks.layouts)};
+    return {std::move(blocks.pattern), std::move(operand)};
   }
 
   void choose_type(std::span<const SparseTensor* const> all) {
@@ -139,6 +160,8 @@ class SparsePlan::Planner {
     Step& step = self_.steps_.emplace_back(Step{left, right});
     if (has_output) {
       tensors_.push_back(std::move(*output_));
+    } else if (is_last && request_.output != nullptr) {
+      tensors_.push_back(parts_of_dense_output(std::move(pairing.result)));
     } else {
       // In a complex network, what is made of real operands alone stays real.
       const bool is_real =
@@ -161,6 +184,17 @@ class SparsePlan::Planner {
     return static_cast<int>(tensors_.size()) - 1;
   }
 
+  /// All of it is scaled first, so that only the blocks which are added to need be listed.
+  Tensor parts_of_dense_output(Pattern pattern) {
+    const SparseTensor& output = *request_.output;
+    const Axes axes = axes_of(network_.output, output.structure->layout(0));
+    const Factor whole{&axes, output.dtype};
+    self_.scaling_ = plan_without_product(
+        make_problem(whole, {}, whole, output.dtype, true, network_.extents), settings_);
+    return adopt(network_.operands(),
+                 cut_out(output, network_.output, sections_, std::move(pattern)), output.dtype);
+  }
+
   void keep_as_result(Pairing& pairing) {
     LabelIds order = network_.output;
     if (request_.order == BlockOrder::column_major) std::ranges::reverse(order);
@@ -172,7 +206,7 @@ class SparsePlan::Planner {
   }
 
   static void require_room(std::size_t bytes) {
-    const std::size_t capacity = runtime_of(Device::cpu()).capacity(0);
+    const std::size_t capacity = capacity_of(Device::cpu());
     if (bytes <= capacity) return;
     fail<OutOfMemory>("einsum: the blocks of the intermediates or the result need ",
                       bytes == SIZE_MAX ? "over 4 PiB" : format_bytes(static_cast<double>(bytes)),

@@ -7,6 +7,7 @@
 #include "core/dtypes.hpp"
 #include "execution/plan_cache.hpp"
 #include "ops/arguments.hpp"
+#include "structure/dense_blocks.hpp"
 
 namespace einloom::detail {
 namespace {
@@ -52,7 +53,8 @@ SparsePtr run_sparse(const SparsePlan& plan, const SparseRequest& request, const
   for (const int index : plan.last_inputs()) {
     if (index < 0 || index >= std::ssize(request.inputs) || alpha.is_zero()) continue;
     const SparseTensor& input = *request.inputs[index].tensor;
-    if (!input.memory().may_meet(output.memory())) continue;
+    const bool is_in_place = &input == &output && !output.is_dense && plan.is_plain_copy();
+    if (is_in_place || !input.memory().may_meet(output.memory())) continue;
     if (inputs.empty()) inputs.assign(request.inputs.begin(), request.inputs.end());
     inputs[index].tensor = copies.emplace_back(copy_of_sparse(input)).get();
   }
@@ -97,8 +99,8 @@ SparsePtr add_sparse(const SparseTensor& a, const SparseTensor& b, const Scalar&
   return sum;
 }
 
-SparsePtr sparse_from_dense(const ConstTensorRef& dense, Sections sections) {
-  return copy(*nonzero_blocks(dense, std::move(sections)));
+SparsePtr sparse_from_dense(const ConstTensorRef& dense, const Sections& sections) {
+  return copy(*nonzero_blocks(dense, sections));
 }
 
 void write_blocks(const SparseTensor& tensor, const ConstTensorRef& dense) {

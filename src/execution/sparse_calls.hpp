@@ -18,7 +18,7 @@ SparsePtr copy_of_sparse(const SparseTensor& tensor);
 /// a + factor b, with the blocks that either has.
 SparsePtr add_sparse(const SparseTensor& a, const SparseTensor& b, const Scalar& factor);
 
-SparsePtr sparse_from_dense(const ConstTensorRef& dense, Sections sections);
+SparsePtr sparse_from_dense(const ConstTensorRef& dense, const Sections& sections);
 /// `dense` has to be zero already.
 void write_blocks(const SparseTensor& tensor, const ConstTensorRef& dense);
 

@@ -46,7 +46,8 @@ class SparsePlan {
 
   /// Uninitialised. Only for a request that had no output.
   SparsePtr new_output() const;
-  /// On tensors like the request's, which are trusted. The output overlaps nothing.
+  /// On tensors like the request's, which are trusted. The output overlaps nothing,
+  /// unless it is the operand of a plain copy.
   void run(std::span<const SparseInput> inputs, const SparseTensor& output, const Scalar& alpha,
            const Scalar& beta, const Progress* progress = nullptr) const;
 
@@ -54,6 +55,10 @@ class SparsePlan {
   const Path& path() const { return path_; }
   /// The tensors that the last step reads, of which the operands have the first numbers; or -1.
   std::array<int, 2> last_inputs() const { return {steps_.back().left, steps_.back().right}; }
+  /// Whether it has one operand, whose every element goes to its own place in the output.
+  bool is_plain_copy() const {
+    return network_.operands() == 1 && network_.inputs[0] == network_.output;
+  }
   /// Twice the multiply-adds that the stored blocks take.
   double flops() const;
   /// All that one run takes beyond its inputs and output.
@@ -81,6 +86,7 @@ class SparsePlan {
   std::vector<Step> steps_;
   std::vector<BlockMap> maps_;  // for each operand, and then the output
   StructurePtr result_;
+  LaunchPtr scaling_;  // of a dense output
   std::size_t arena_bytes_ = 0, engine_bytes_ = 0;
   double seconds_ = 0;
 };

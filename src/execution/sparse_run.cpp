@@ -1,6 +1,7 @@
 // One run of a block-sparse plan, and what the plan says of itself.
 
 #include <optional>
+#include <utility>
 
 #include "core/message.hpp"
 #include "einsum/monitor.hpp"
@@ -69,6 +70,8 @@ void SparsePlan::run(std::span<const SparseInput> inputs, const SparseTensor& ou
       arguments.operands[D] = located[D].emplace(output, maps_.back()).data();
       arguments.alpha = {alpha.real(), alpha.imag()};
       arguments.beta = {beta.real(), beta.imag()};
+      if (scaling_ != nullptr && std::exchange(arguments.beta, 1) != 1.0)
+        scaling_->run({.c = output.data(0), .d = output.data(0), .scalars = {.s = 0, .c = beta}});
     } else {
       arguments.operands[D] = in_arena(step);
     }
@@ -100,10 +103,9 @@ std::string SparsePlan::describe() const {
   for (std::size_t i = 0; i < steps_.size(); ++i) {
     const Group& group = *steps_[i].group;
     const auto names = [&](Role role) { return network_.names(group.operands[role].labels); };
-    text +=
-        concat("\n  #", i, "  ", names(A), group.has_b ? "," + names(B) : "", "->", names(D), "  ",
-               static_cast<std::int64_t>(group.pairs()), group.has_b ? " pairs" : " blocks",
-               " into ", group.operands[D].layouts.blocks(), "  ", steps_[i].launch->info());
+    text += concat("\n  #", i, "  ", names(A), group.has_b ? "," + names(B) : "", "->", names(D),
+                   "  pairs ", static_cast<std::int64_t>(group.pairs()), ", blocks ",
+                   group.operands[D].layouts.blocks(), "  ", steps_[i].launch->info());
   }
   return text;
 }

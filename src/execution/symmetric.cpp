@@ -14,6 +14,9 @@ namespace {
 // Planning may take about as long as one dense run, at this much for a block; and the tables stay
 // small beside the operands. So few blocks as the last figure are always allowed.
 constexpr double seconds_per_block = 50e-9, elements_per_block = 32, few_blocks = 4096;
+// Of the dense step's price. The margin is for the model's errors, which are largest where memory
+// is the limit, and for the fusion that the step forgoes.
+constexpr double most_share = 0.75;
 // A mirrored result is exactly symmetric, which is worth a moment.
 constexpr double exactness_seconds = 2e-6;
 
@@ -43,17 +46,10 @@ class SymmetricLaunch final : public Launch {
 
   void run(const Arguments& arguments) const override {
     const auto [a, b, s, c] = arguments.scalars;
-    GroupArguments grouped{.alpha = {s.real(), s.imag()},
-                           .beta = {c.real(), c.imag()},
-                           .workspace = arguments.workspace};
-    const std::array<const void*, 4> bases{arguments.a, arguments.b, nullptr, arguments.d};
-    for (const Role role : {A, B, D}) {
-      const auto& factors = blocks_.factors[role];
-      grouped.operands[role] = {reinterpret_cast<std::uintptr_t>(bases[role]),
-                                blocks_.offsets[role].data(),
-                                factors.empty() ? nullptr : factors.data()};
-    }
-    launch_->run(grouped);
+    launch_->run({.operands = blocks_.locate(arguments.a, arguments.b, arguments.d),
+                  .alpha = {s.real(), s.imag()},
+                  .beta = {c.real(), c.imag()},
+                  .workspace = arguments.workspace});
   }
   std::size_t workspace_bytes() const override { return launch_->workspace_bytes(); }
   double estimated_seconds() const override { return launch_->estimated_seconds(); }
@@ -95,27 +91,24 @@ LaunchPtr plan_symmetric(const SymmetryGroup& symmetry, const std::array<Factor,
   const double most_blocks = few_blocks + std::min(dense->estimated_seconds() / seconds_per_block,
                                                    elements / elements_per_block);
 
-  LaunchPtr best;
-  double seconds = dense->estimated_seconds() + exactness_seconds;
-  const auto consider = [&](const SymmetryGroup& group) {
-    std::optional<DistinctBlocks> blocks = distinct_blocks(group, operands, extents, most_blocks);
-    if (!blocks) return;
-    GroupLaunches offers = backend_of(settings.device.type).plan_group(blocks->group, target);
-    if (offers.empty() || offers[0]->estimated_seconds() >= seconds) return;
-    seconds = offers[0]->estimated_seconds();
-    best = std::make_shared<const SymmetricLaunch>(std::move(*blocks), std::move(offers[0]),
-                                                   group.elements().size());
-  };
-  consider(symmetry);
-  if (best != nullptr) return best;
-
-  // Where mirroring costs more than it saves, the sum alone may still gain.
   LabelIds output;
   for (const StridedLabel& axis : *operands[D].axes) output.push_back(axis.label);
   const SymmetryGroup of_sum = symmetry.fixing(output);
-  const std::size_t order = of_sum.elements().size();
-  if (order > 1 && order < symmetry.elements().size()) consider(of_sum);
-  return best;
+  const bool is_mirrored = of_sum.elements().size() < symmetry.elements().size();
+
+  const auto attempt = [&](const SymmetryGroup& group, double extra_seconds) -> LaunchPtr {
+    std::optional<DistinctBlocks> blocks = distinct_blocks(group, operands, extents, most_blocks);
+    if (!blocks) return nullptr;
+    GroupLaunches offers = backend_of(settings.device.type).plan_group(blocks->group, target);
+    if (offers.empty() ||
+        offers[0]->estimated_seconds() > most_share * dense->estimated_seconds() + extra_seconds)
+      return nullptr;
+    return std::make_shared<const SymmetricLaunch>(std::move(*blocks), std::move(offers[0]),
+                                                   group.elements().size());
+  };
+  // Where mirroring costs more than it saves, the sum alone may still gain.
+  LaunchPtr launch = is_mirrored ? attempt(symmetry, exactness_seconds) : nullptr;
+  return launch != nullptr || of_sum.elements().size() == 1 ? launch : attempt(of_sum, 0);
 }
 
 }  // namespace einloom::detail

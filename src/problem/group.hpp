@@ -132,7 +132,12 @@ struct BlockData {
   }
 };
 
-/// No block of D overlaps any other block.
+/// A real factor never meets the other part, as in the kernels, so it leaves an infinity as it is.
+inline std::complex<double> times(std::complex<double> x, std::complex<double> factor) {
+  return factor.imag() == 0 ? x * factor.real() : x * factor;
+}
+
+/// No block of D overlaps another, or one of an input, except that a copy may be made in place.
 struct GroupArguments {
   std::array<BlockData, 4> operands;
   std::complex<double> alpha = 1;  ///< if it is 0, A and B are not read

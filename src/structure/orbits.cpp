@@ -91,7 +91,8 @@ class Cutter {
   static constexpr Roles own(Role role) { return bit(role) | bit(D); }
 
   void spend(double blocks) {
-    if ((room_ -= blocks) < 0) throw TooMany{};
+    room_ -= blocks;
+    if (room_ < 0) throw TooMany{};
   }
 
   /// Nothing if the index is not the least of its orbit.
@@ -269,6 +270,14 @@ class Cutter {
 };
 
 }  // namespace
+
+std::array<BlockData, 4> DistinctBlocks::locate(const void* a, const void* b, void* d) const {
+  const auto data = [&](Role role, const void* origin) {
+    return BlockData{reinterpret_cast<std::uintptr_t>(origin), offsets[role].data(),
+                     factors[role].empty() ? nullptr : factors[role].data()};
+  };
+  return {data(A, a), data(B, b), {}, data(D, d)};
+}
 
 std::optional<DistinctBlocks> distinct_blocks(const SymmetryGroup& symmetry,
                                               const std::array<Factor, 4>& operands,

@@ -22,6 +22,9 @@ struct DistinctBlocks {
   /// By Role.
   std::array<std::vector<std::int64_t>, 4> offsets;
   std::array<std::vector<std::complex<double>>, 4> factors;
+
+  /// Given each operand's element at index zero.
+  std::array<BlockData, 4> locate(const void* a, const void* b, void* d) const;
 };
 
 /// `operands` is by Role, with types that a Group can have, and every label is in two of them.

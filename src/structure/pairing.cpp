@@ -15,12 +15,22 @@
 
 #include <einloom/block_sparse.hpp>
 
+#include "core/interrupt.hpp"
 #include "core/message.hpp"
 
 namespace einloom::detail {
 namespace {
 
 using Numbers = std::span<const std::int32_t>;
+
+constexpr int products_per_poll = 256;
+
+/// Among items in the order of their `keys`, where the one with this key is. -1 if none has it.
+std::int32_t place_in(Numbers items, Numbers keys, std::int32_t key) {
+  const auto found =
+      std::ranges::lower_bound(items, key, {}, [&](auto item) { return keys[item]; });
+  return found != items.end() && keys[*found] == key ? found - items.begin() : -1;
+}
 
 /// Items start in class 0. In each round, those that are marked leave their class together.
 class Refinement {
@@ -104,7 +114,6 @@ class Pairer {
         lines_{Numbering({&a, output}, labels_in(a, labels), sections),
                Numbering({&b, output}, labels_in(b, labels), sections)},
         pairing_{.result = {labels}} {
-    check_limit();
     for (const LabelId label : labels) {
       const Role role = a.axis_of(label) >= 0 ? A : B;
       sources_.emplace_back(role, inputs_[role]->axis_of(label));
@@ -116,7 +125,47 @@ class Pairer {
     if (output_ != nullptr) refine_by_output(alike);
     const std::array sides{side(A, std::move(alike[A])), side(B, std::move(alike[B]))};
 
-    // Each class of B is found at a step through a block of its first line.
+    const std::int64_t all = pairs_of_inputs(), wanted = pairs_for_output(sides);
+    if (std::min(all, wanted) > max_block_pairs) {
+      fail("einsum: a step would multiply ", std::min(all, wanted),
+           " pairs of blocks, above the limit of ", max_block_pairs,
+           ": use fewer and larger sections");
+    }
+    wanted < all ? pair_for_output(sides) : pair_inputs(sides);
+    if (output_ != nullptr) cover_output(*output_, pairing_.products);
+    return std::move(pairing_);
+  }
+
+ private:
+  struct Side {
+    Buckets blocks;   ///< of each line, in the order of the sum
+    Buckets classes;  ///< their lines
+
+    Numbers leader(std::int32_t each) const { return blocks[classes[each][0]]; }
+  };
+  /// Where a step of the sum comes in the lines of a class of A, and of one of B.
+  using Places = std::array<std::int32_t, 2>;
+
+  std::int64_t pairs_of_inputs() const {
+    std::int64_t pairs = 0;
+    for (std::int32_t step = 0; step < steps_.count(); ++step)
+      pairs += std::ssize(at_step_[A][step]) * std::ssize(at_step_[B][step]);
+    return pairs;
+  }
+
+  /// The most that the output's blocks could take.
+  std::int64_t pairs_for_output(const std::array<Side, 2>& sides) const {
+    if (output_ == nullptr) return INT64_MAX;
+    std::int64_t pairs = 0;
+    for (std::int32_t block = 0; block < output_->blocks; ++block) {
+      pairs += std::min(std::ssize(sides[A].blocks[lines_[A].of(1)[block]]),
+                        std::ssize(sides[B].blocks[lines_[B].of(1)[block]]));
+    }
+    return pairs;
+  }
+
+  // Each class of B is found at a step through a block of its first line.
+  void pair_inputs(const std::array<Side, 2>& sides) {
     std::vector<std::int32_t> leaders, class_of(inputs_[B]->blocks), place_of(inputs_[B]->blocks);
     for (std::int32_t each = 0; each < sides[B].classes.count(); ++each) {
       std::int32_t place = 0;
@@ -145,27 +194,31 @@ class Pairer {
       }
       met.clear();
     }
-    if (output_ != nullptr) cover_output(*output_, pairing_.products);
-    return std::move(pairing_);
   }
 
- private:
-  struct Side {
-    Buckets blocks;   ///< of each line, in the order of the sum
-    Buckets classes;  ///< their lines
-
-    Numbers leader(std::int32_t each) const { return blocks[classes[each][0]]; }
-  };
-  /// Where a step of the sum comes in the lines of a class of A, and of one of B.
-  using Places = std::array<std::int32_t, 2>;
-
-  void check_limit() const {
-    std::int64_t pairs = 0;
-    for (std::int32_t step = 0; step < steps_.count(); ++step)
-      pairs += std::ssize(at_step_[A][step]) * std::ssize(at_step_[B][step]);
-    if (pairs <= max_block_pairs) return;
-    fail("einsum: a step would multiply ", pairs, " pairs of blocks, above the limit of ",
-         max_block_pairs, ": use fewer and larger sections");
+  // For each block that the first lines of two classes make, the steps of the shorter line are
+  // looked up in the longer.
+  void pair_for_output(const std::array<Side, 2>& sides) {
+    std::vector<std::int32_t> class_led_by(lines_[B].count(), -1);
+    for (std::int32_t each = 0; each < sides[B].classes.count(); ++each)
+      class_led_by[sides[B].classes[each][0]] = each;
+    std::vector<Places> shared;
+    for (std::int32_t each = 0; each < sides[A].classes.count(); ++each) {
+      for (const std::int32_t block : (*output_rows_)[sides[A].classes[each][0]]) {
+        const std::int32_t other = class_led_by[lines_[B].of(1)[block]];
+        if (other < 0) continue;
+        const std::array lines{sides[A].leader(each), sides[B].leader(other)};
+        const Role few = lines[A].size() < lines[B].size() ? A : B, many = few == A ? B : A;
+        shared.clear();
+        for (Places places{}; places[few] < std::ssize(lines[few]); ++places[few]) {
+          places[many] =
+              place_in(lines[many], steps_.of(many), steps_.of(few)[lines[few][places[few]]]);
+          if (places[many] >= 0) shared.push_back(places);
+        }
+        if (!shared.empty())
+          add_product(sides, {sides[A].classes[each], sides[B].classes[other]}, shared);
+      }
+    }
   }
 
   bool is_paired(std::int32_t step) const {
@@ -208,10 +261,9 @@ class Pairer {
 
   /// -1 if the output lacks it.
   std::int32_t find_in_output(std::int32_t row, std::int32_t column) const {
-    const Numbers blocks = (*output_rows_)[row], columns = lines_[B].of(1);
-    const auto found =
-        std::ranges::lower_bound(blocks, column, {}, [&](auto block) { return columns[block]; });
-    return found != blocks.end() && columns[*found] == column ? *found : -1;
+    const Numbers blocks = (*output_rows_)[row];
+    const std::int32_t place = place_in(blocks, lines_[B].of(1), column);
+    return place < 0 ? -1 : blocks[place];
   }
 
   std::int32_t add_to_result(std::int32_t a, std::int32_t b) {
@@ -222,6 +274,7 @@ class Pairer {
 
   void add_product(const std::array<Side, 2>& sides, std::array<Numbers, 2> lines,
                    std::span<const Places> shared) {
+    checkpoint_.pass();
     if (output_ != nullptr && find_in_output(lines[A][0], lines[B][0]) < 0) return;
     const auto count = [](const auto& list) { return static_cast<std::int32_t>(list.size()); };
     const BlockProduct& product =
@@ -251,6 +304,7 @@ class Pairer {
   std::optional<Buckets> output_rows_;
   std::vector<std::pair<Role, int>> sources_;  // of each of the result's coordinates
   Pairing pairing_;
+  Checkpoint checkpoint_{Interrupt::current(), products_per_poll};
 };
 
 }  // namespace

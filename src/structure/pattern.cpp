@@ -34,6 +34,11 @@ std::uint64_t rank_keys(std::vector<std::uint64_t>& keys, std::uint64_t range) {
 
 }  // namespace
 
+std::vector<std::int64_t> starts_of(std::vector<std::int64_t> extents) {
+  std::exclusive_scan(extents.begin(), extents.end(), extents.begin(), std::int64_t{0});
+  return extents;
+}
+
 int Pattern::axis_of(LabelId label) const {
   const auto found = std::ranges::find(labels, label);
   return found == labels.end() ? -1 : static_cast<int>(found - labels.begin());

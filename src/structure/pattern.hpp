@@ -16,6 +16,9 @@ namespace einloom::detail {
 /// For each mode or label, the extents of its sections.
 using Sections = std::vector<std::vector<std::int64_t>>;
 
+/// Where each of a mode's sections begins.
+std::vector<std::int64_t> starts_of(std::vector<std::int64_t> extents);
+
 struct Pattern {
   LabelIds labels;  ///< once each
   std::int32_t blocks = 0;

@@ -6,9 +6,8 @@
 #include <string>
 #include <utility>
 
-#include <einloom/block_sparse.hpp>
-
 #include "core/message.hpp"
+#include "structure/pairing.hpp"
 
 namespace einloom::detail {
 namespace {
@@ -21,16 +20,15 @@ std::string show(std::span<const std::int64_t> sections) {
                 sections.size() - most_shown_sections, " more)");
 }
 
-/// Gives the pattern its labels. Returns the axis that each mode becomes, or -1 if it is broadcast.
-std::vector<int> find_axes(const LabelIds& modes, const Shape& shape, const Network& network,
-                           Pattern& pattern) {
-  std::vector<int> axes(modes.size(), -1);
+/// Once each, and without those that the tensor is broadcast along.
+LabelIds labels_of(const SparseTensor& tensor, const LabelIds& modes, const Network& network) {
+  const Shape shape = tensor.structure->shape();
+  LabelIds labels;
   for (std::size_t mode = 0; mode < modes.size(); ++mode) {
-    if (shape[mode] != network.extents[modes[mode]]) continue;
-    if (pattern.axis_of(modes[mode]) < 0) pattern.labels.push_back(modes[mode]);
-    axes[mode] = pattern.axis_of(modes[mode]);
+    if (shape[mode] == network.extents[modes[mode]] && std::ranges::count(labels, modes[mode]) == 0)
+      labels.push_back(modes[mode]);
   }
-  return axes;
+  return labels;
 }
 
 void select_blocks(const BlockStructure& structure, std::span<const int> axis_of,
@@ -43,7 +41,7 @@ void select_blocks(const BlockStructure& structure, std::span<const int> axis_of
   pattern.coordinates.reserve(structure.blocks * place.size());
   for (std::int32_t block = 0; block < structure.blocks; ++block) {
     structure.get_layout(block, extents.data(), strides.data());
-    bool is_kept = true;
+    bool is_kept = !std::ranges::binary_search(structure.muted, block);
     for (int mode = 0, seen = 0; mode < std::ssize(axis_of); ++mode) {
       const std::int32_t section = structure.coordinates[block * axis_of.size() + mode];
       const int axis = axis_of[mode];
@@ -64,41 +62,36 @@ void select_blocks(const BlockStructure& structure, std::span<const int> axis_of
   if (pattern.blocks != structure.blocks) blocks.map.stored = std::move(stored);
 }
 
-void cut_into_blocks(const SparseTensor& dense, std::span<const int> axis_of,
-                     const Sections& sections, LabelledBlocks& blocks) {
-  Pattern& pattern = blocks.pattern;
-  const Layout layout = dense.structure->layout(0);
-  const std::size_t rank = pattern.labels.size();
-  std::vector<std::int64_t> strides(rank);
-  for (std::size_t mode = 0; mode < axis_of.size(); ++mode) {
-    if (layout.shape()[mode] > 1) strides[axis_of[mode]] += layout.strides()[mode];
-  }
-  double count = 1;
-  for (const LabelId label : pattern.labels)
-    count *= std::ssize(sections[label]) - std::ranges::count(sections[label], 0);
-  if (count > max_block_pairs) {
-    fail("einsum: the sections would cut a dense tensor of shape ", layout.shape(), " into over ",
-         max_block_pairs, " blocks, which is the limit on pairs of blocks");
-  }
+/// The distinct sections that a pattern's blocks have of some of its labels.
+Pattern project(const Pattern& pattern, const LabelIds& labels, const Sections& sections) {
+  return pair_blocks(sections, pattern, nullptr, labels).result;
+}
 
-  std::vector<std::int32_t> place(rank);
-  std::vector<BlockAxis> axes(rank);
-  const auto cut = [&](const auto& self, std::size_t axis, std::int64_t offset) -> void {
-    if (axis == rank) {
-      pattern.coordinates.insert(pattern.coordinates.end(), place.begin(), place.end());
-      blocks.layouts.add(axes);
-      return blocks.map.parts.push_back(offset * static_cast<std::int64_t>(size_of(dense.dtype)));
-    }
-    place[axis] = 0;
-    for (const std::int64_t extent : sections[pattern.labels[axis]]) {
-      axes[axis] = {extent, strides[axis]};
-      if (extent != 0) self(self, axis + 1, offset);
-      offset += extent * strides[axis];
-      ++place[axis];
-    }
+Pattern every_section(LabelId label, const Sections& sections) {
+  Pattern all{{label}};
+  for (std::int32_t section = 0; section < std::ssize(sections[label]); ++section) {
+    if (sections[label][section] != 0) all.coordinates.push_back(section);
+  }
+  all.blocks = static_cast<std::int32_t>(all.coordinates.size());
+  return all;
+}
+
+/// Of the projections of `others` on some of the labels, the one that rules out the most.
+Pattern tightest(const LabelIds& labels, std::span<const Pattern* const> others,
+                 const Sections& sections) {
+  const auto density = [&](const Pattern& pattern) {
+    double places = 1;
+    for (const LabelId label : pattern.labels) places *= sections[label].size();
+    return pattern.blocks / std::max(places, 1.0);
   };
-  if (count != 0) cut(cut, 0, 0);
-  pattern.blocks = blocks.layouts.blocks();
+  Pattern best = every_section(labels[0], sections);
+  for (const Pattern* other : others) {
+    const LabelIds shared = labels_in(*other, labels);
+    if (shared.empty()) continue;
+    if (Pattern own = project(*other, shared, sections); density(own) < density(best))
+      best = std::move(own);
+  }
+  return best;
 }
 
 }  // namespace
@@ -134,13 +127,53 @@ Sections sections_of(const Network& network, std::span<const SparseTensor* const
 }
 
 LabelledBlocks label_blocks(const SparseTensor& tensor, const LabelIds& modes,
-                            const Network& network, const Sections& sections) {
-  LabelledBlocks blocks;
-  const std::vector<int> axis_of =
-      find_axes(modes, tensor.structure->shape(), network, blocks.pattern);
+                            const Network& network) {
+  LabelledBlocks blocks{{labels_of(tensor, modes, network)}};
   blocks.layouts = BlockLayouts(blocks.pattern.labels.size());
-  tensor.is_dense ? cut_into_blocks(tensor, axis_of, sections, blocks)
-                  : select_blocks(*tensor.structure, axis_of, blocks);
+  std::vector<int> axis_of;
+  for (const LabelId label : modes) axis_of.push_back(blocks.pattern.axis_of(label));
+  select_blocks(*tensor.structure, axis_of, blocks);
+  return blocks;
+}
+
+LabelledBlocks cut_operand(const SparseTensor& dense, const LabelIds& modes, const Network& network,
+                           const Sections& sections, std::span<const Pattern* const> others) {
+  const LabelIds labels = labels_of(dense, modes, network);
+  Pattern pattern{.blocks = 1};
+  for (LabelIds rest = labels; !rest.empty(); rest = labels_in(pattern, rest, false)) {
+    const Pattern more = tightest(rest, others, sections);
+    LabelIds covered = labels;
+    std::erase_if(covered,
+                  [&](LabelId l) { return pattern.axis_of(l) < 0 && more.axis_of(l) < 0; });
+    pattern = pair_blocks(sections, pattern, &more, covered).result;
+  }
+  return cut_out(dense, modes, sections, std::move(pattern));
+}
+
+LabelledBlocks cut_out(const SparseTensor& dense, const LabelIds& modes, const Sections& sections,
+                       Pattern pattern) {
+  const Layout layout = dense.structure->layout(0);
+  const std::size_t rank = pattern.labels.size();
+  std::vector<std::int64_t> strides(rank);
+  for (std::size_t mode = 0; mode < modes.size(); ++mode) {
+    if (layout.shape()[mode] > 1) strides[pattern.axis_of(modes[mode])] += layout.strides()[mode];
+  }
+  Sections starts;
+  for (const LabelId label : pattern.labels) starts.push_back(starts_of(sections[label]));
+
+  LabelledBlocks blocks{.layouts = BlockLayouts(rank)};
+  std::vector<BlockAxis> axes(rank);
+  for (std::int32_t block = 0; block < pattern.blocks; ++block) {
+    std::int64_t offset = 0;
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      const std::int32_t section = pattern.of(block)[axis];
+      axes[axis] = {sections[pattern.labels[axis]][section], strides[axis]};
+      offset += starts[axis][section] * strides[axis];
+    }
+    blocks.layouts.add(axes);
+    blocks.map.parts.push_back(offset * static_cast<std::int64_t>(size_of(dense.dtype)));
+  }
+  blocks.pattern = std::move(pattern);
   return blocks;
 }
 

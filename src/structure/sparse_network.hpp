@@ -25,16 +25,25 @@ struct BlockMap {
   std::vector<std::int64_t> parts;
 };
 
-/// A tensor with its diagonals taken, and without empty blocks. A dense one is cut into sections.
+/// A tensor with its diagonals taken, and without the blocks that are empty or have a factor of 0.
 struct LabelledBlocks {
   Pattern pattern;
   BlockLayouts layouts;
   BlockMap map;
 };
 
-/// `modes` has the label of each of the tensor's.
+/// For a tensor that is not dense. `modes` has the label of each of its modes.
 LabelledBlocks label_blocks(const SparseTensor& tensor, const LabelIds& modes,
-                            const Network& network, const Sections& sections);
+                            const Network& network);
+
+/// A dense operand, cut into the sections. Blocks that some of the `others` show to be of no use
+/// are left out, so it need not have as many as its sections allow.
+LabelledBlocks cut_operand(const SparseTensor& dense, const LabelIds& modes, const Network& network,
+                           const Sections& sections, std::span<const Pattern* const> others);
+
+/// These blocks of a dense tensor. The pattern has the labels that it is not broadcast along.
+LabelledBlocks cut_out(const SparseTensor& dense, const LabelIds& modes, const Sections& sections,
+                       Pattern pattern);
 
 /// Of blocks that are row-major.
 BlockLayouts layouts_of(const Pattern& pattern, const Sections& sections);

@@ -239,6 +239,13 @@ void improve(Intermediates& known, Attempt& best, bool takes_outer_products, con
   }
 }
 
+/// From left to right, but with this operand first.
+Tree starting_from(int first, int operands) {
+  Tree tree = left_to_right_tree(operands);
+  if (first > 0) std::swap(tree[0].left, tree[first - 1].right);
+  return tree;
+}
+
 /// A search sets its effort by the time that a tree would take, and blocks that are absent take
 /// none.
 Tree dense_tree(Graph graph, const Sections& sections, std::span<const Pattern* const> inputs,
@@ -262,9 +269,9 @@ Tree find_sparse_tree(const Network& network, const Sections& sections,
   const Rates& rates = backend_of(DeviceType::cpu).rates;
   if (options.path) return follow_path(make_graph(network, rates), *options.path, monitor);
   const int operands = network.operands();
-  if (operands <= 2 || options.optimize == Optimize::none ||
-      std::ranges::count(inputs, 0, &Pattern::blocks) != 0)
-    return left_to_right_tree(operands);
+  if (operands <= 2 || options.optimize == Optimize::none) return left_to_right_tree(operands);
+  if (const auto empty = std::ranges::find(inputs, 0, &Pattern::blocks); empty != inputs.end())
+    return starting_from(static_cast<int>(empty - inputs.begin()), operands);
 
   Intermediates known(network, sections, inputs, rates, monitor);
   Attempt best = race(known, dense_tree(make_graph(network, rates), sections, inputs,

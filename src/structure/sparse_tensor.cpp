@@ -11,7 +11,6 @@
 #include "core/dtypes.hpp"
 #include "core/message.hpp"
 #include "memory/cache.hpp"
-#include "problem/formula.hpp"
 #include "problem/group.hpp"
 #include "problem/hasher.hpp"
 
@@ -49,95 +48,6 @@ void require_block_type(DType dtype, const auto&... what) {
   if (is_block_type(dtype)) return;
   fail<TypeError>("BlockSparse: ", what..., " is ", dtype, ", not f32, f64, c64 or c128");
 }
-
-void require_cpu(const ConstTensorRef& dense) {
-  if (dense.device().is_cpu()) return;
-  fail("BlockSparse: a dense tensor is on ", dense.device(),
-       ", but block-sparse tensors work only on the CPU");
-}
-
-/// Where each section of each mode begins.
-Sections starts_of(const ConstTensorRef& dense, const Sections& sections) {
-  check_sections(sections);
-  require_cpu(dense);
-  require_block_type(dense.dtype(), "the dense tensor");
-  if (const Shape shape = BlockStructure{.sections = sections}.shape(); shape != dense.shape())
-    fail("BlockSparse: the sections add up to ", shape, " but the dense tensor is ", dense.shape());
-  Sections starts = sections;
-  for (auto& mode : starts)
-    std::exclusive_scan(mode.begin(), mode.end(), mode.begin(), std::int64_t{0});
-  return starts;
-}
-
-template <class T>
-bool has_nonzero(const T* data, const std::int64_t* extents, const std::int64_t* strides,
-                 std::size_t rank) {
-  if (rank == 0) return *data != T{};
-  for (std::int64_t i = 0; i < *extents; ++i, data += *strides) {
-    if (rank == 1 ? *data != T{} : has_nonzero(data, extents + 1, strides + 1, rank - 1))
-      return true;
-  }
-  return false;
-}
-
-/// Cuts blocks out of a dense tensor.
-class Cutter {
- public:
-  Cutter(const ConstTensorRef& dense, const Sections& sections)
-      : dense_(dense),
-        sections_(sections),
-        starts_(starts_of(dense, sections)),
-        builder_(sections, 0, dense.dtype()) {}
-
-  void move_to(std::size_t mode, std::int64_t section) {
-    coordinates_[mode] = section;
-    extents_[mode] = sections_[mode][section];
-  }
-
-  void keep() {
-    builder_.add(std::span(coordinates_).first(dense_.rank()), dense_.dtype(), data(),
-                 std::span(extents_).first(dense_.rank()), dense_.strides());
-  }
-
-  void keep_nonzero(std::size_t mode = 0) {
-    if (mode == dense_.rank()) return is_nonzero() ? keep() : void();
-    for (std::int64_t section = 0; section < std::ssize(sections_[mode]); ++section) {
-      move_to(mode, section);
-      if (extents_[mode] != 0) keep_nonzero(mode + 1);
-    }
-  }
-
-  SparsePtr finish() && { return std::move(builder_).finish(); }
-
- private:
-  const void* data() const {
-    std::int64_t offset = 0;
-    for (std::size_t mode = 0; mode < dense_.rank(); ++mode) {
-      if (extents_[mode] == 0) return dense_.data();
-      offset += starts_[mode][coordinates_[mode]] * dense_.strides()[mode];
-    }
-    return static_cast<const char*>(dense_.data()) + offset * std::int64_t(dense_.element_size());
-  }
-
-  bool is_nonzero() const {
-    const auto scan = [&]<class T>(T /*tag*/) {
-      return has_nonzero(static_cast<const T*>(data()), extents_.data(), dense_.strides().data(),
-                         dense_.rank());
-    };
-    switch (dense_.dtype()) {
-      case DType::f32: return scan(float{});
-      case DType::f64: return scan(double{});
-      case DType::c64: return scan(std::complex<float>{});
-      default: return scan(std::complex<double>{});
-    }
-  }
-
-  const ConstTensorRef& dense_;
-  const Sections& sections_;
-  Sections starts_;
-  SparseBuilder builder_;
-  PerMode coordinates_{}, extents_{};
-};
 
 }  // namespace
 
@@ -181,7 +91,8 @@ std::size_t BlockStructure::table_bytes() const {
 
 StructurePtr sealed(BlockStructure structure) {
   Hasher hasher;
-  hasher.add(structure.blocks, hash_of(structure.coordinates), hash_of(structure.strides));
+  hasher.add(structure.blocks, hash_of(structure.coordinates), hash_of(structure.strides),
+             hash_of(structure.muted));
   for (const auto& mode : structure.sections) hasher.add(hash_of(mode));
   structure.hash = hasher.value();
   return std::make_shared<const BlockStructure>(std::move(structure));
@@ -281,6 +192,7 @@ std::shared_ptr<SparseTensor> SparseBuilder::finish(std::vector<std::complex<dou
   if (!factors.empty() && factors.size() != offsets_.size())
     fail("BlockSparse: there are ", factors.size(), " factors for ", offsets_.size(), " blocks");
   for (std::size_t block = 0; block < factors.size(); ++block) {
+    if (factors[block] == 0.0) structure_.muted.push_back(static_cast<std::int32_t>(block));
     if (factors[block].imag() != 0 && !is_complex(dtype))
       fail<TypeError>("BlockSparse: the factor of block ", block, " is complex, but it is ", dtype);
   }
@@ -291,35 +203,6 @@ std::shared_ptr<SparseTensor> SparseBuilder::finish(std::vector<std::complex<dou
   tensor->offsets = std::make_shared<const std::vector<std::int64_t>>(std::move(offsets_));
   tensor->factors = std::move(factors);
   return tensor;
-}
-
-std::shared_ptr<SparseTensor> as_one_block(const ConstTensorRef& dense) {
-  require_cpu(dense);
-  require_block_type(dense.dtype(), "a dense tensor beside it");
-  Sections sections;
-  for (const std::int64_t extent : dense.shape()) sections.push_back({extent});
-  SparseBuilder builder(std::move(sections), 1);
-  builder.add(Shape::filled(dense.rank(), 0), dense.dtype(), dense.data(), dense.shape(),
-              dense.strides());
-  std::shared_ptr<SparseTensor> tensor = std::move(builder).finish();
-  tensor->is_dense = true;
-  return tensor;
-}
-
-SparsePtr nonzero_blocks(const ConstTensorRef& dense, Sections sections) {
-  Cutter cutter(dense, sections);
-  if (!dense.empty()) cutter.keep_nonzero();
-  return std::move(cutter).finish();
-}
-
-SparsePtr blocks_like(const ConstTensorRef& dense, const BlockStructure& like) {
-  Cutter cutter(dense, like.sections);
-  auto section = like.coordinates.begin();
-  for (std::int32_t block = 0; block < like.blocks; ++block) {
-    for (std::size_t mode = 0; mode < like.rank(); ++mode) cutter.move_to(mode, *section++);
-    cutter.keep();
-  }
-  return std::move(cutter).finish();
 }
 
 Packing pack_blocks(const Pattern& pattern, const Sections& sections, DType dtype) {

@@ -25,6 +25,7 @@ struct BlockStructure {
   std::int32_t blocks = 0;
   std::vector<std::int32_t> coordinates;  ///< for each block, its section of each mode
   std::vector<std::int64_t> strides;      ///< likewise; or none, if every block is row-major
+  std::vector<std::int32_t> muted;        ///< the blocks whose factor is 0, which count as absent
 
   std::size_t rank() const { return sections.size(); }
   Shape shape() const;
@@ -89,13 +90,6 @@ class SparseBuilder {
 
 /// f32, f64, c64 or c128.
 bool is_block_type(DType dtype);
-
-/// A dense tensor as an operand beside block-sparse ones. It is not copied.
-std::shared_ptr<SparseTensor> as_one_block(const ConstTensorRef& dense);
-
-/// The blocks of `dense` that are not all zero, or those that `like` has. They are not copied.
-SparsePtr nonzero_blocks(const ConstTensorRef& dense, Sections sections);
-SparsePtr blocks_like(const ConstTensorRef& dense, const BlockStructure& like);
 
 /// Row-major blocks, one after another.
 struct Packing {

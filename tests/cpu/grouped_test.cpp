@@ -69,6 +69,7 @@ struct Block {
 
 class Workload {
  public:
+  /// No band is above `longest`, or 4. With a `longest` of 2 the sums have hundreds of them.
   Workload(Random& random, std::int64_t longest) : random_(random), longest_(longest) {
     const DType dtype = random.pick({DType::f32, DType::f64, DType::c64, DType::c128});
     group_.has_b = random.chance(0.85);
@@ -185,7 +186,7 @@ class Workload {
       return std::int32_t(random_.integer(least, most));
     };
     const BlockProduct product = group_.products.add({{count(1, 3), group_.has_b ? count(1, 3) : 1},
-                                                      count(0, 3),
+                                                      longest_ == 2 ? count(250, 300) : count(0, 3),
                                                       has_images_ ? count(1, 2) : 1});
     std::vector<std::int32_t>& cells = group_.products.cells;
     const std::array bands{make_bands(own(A), product.bands[A]),
@@ -248,7 +249,7 @@ TEST(Grouped, EveryLaunchMatchesALoopOverItsPairs) {
   for (std::uint64_t seed = 0; seed < 250; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
-    Workload work(random, seed % 10 == 0 ? 75 : 20);
+    Workload work(random, seed % 10 == 0 ? 75 : seed % 10 == 1 ? 2 : 20);
     for (cpu::Machine machine : cpu::runnable_machines()) {
       const cpu::Tuning tuning = random_tuning(random);
       if (random.chance(0.5)) machine = shrunk(machine);
@@ -260,7 +261,7 @@ TEST(Grouped, EveryLaunchMatchesALoopOverItsPairs) {
         work.check(*launch);
         const LaunchInfo info = launch->info();
         std::string kind(info.engine);
-        for (const char* name : {"with left packed", "right packed", "buffered", "shared blocks"})
+        for (const char* name : {"packed left", "packed right", "buffered", "shared blocks"})
           kind += info.count(name) != 0 ? '1' : '0';
         seen.insert(kind);
       }

@@ -1,1 +1,1 @@
-einloom_add_test(structure_test interface_test.cpp pairing_test.cpp)
+einloom_add_test(structure_test interface_test.cpp orbits_test.cpp pairing_test.cpp)

@@ -143,7 +143,7 @@ TEST(BlockSparse, BadInputIsRefused) {
 
 TEST(Symmetric, GivesWhatTheDenseEinsumDoes) {
   const Permutations pairs{.odd = {{1, 0, 2, 3}, {0, 1, 3, 2}}};
-  Tensor<double> t = filled({12, 12, 12, 12}), wanted({12, 12, 12, 12}), r({12, 12, 12, 12});
+  Tensor<double> t = filled({22, 22, 22, 22}), wanted({22, 22, 22, 22}), r({22, 22, 22, 22});
   for (const char* exchange : {"abcd->bacd", "abcd->abdc"})
     einsum(exchange, {t}, t, {.alpha = -1, .beta = 1});
   einsum("abcd,ijcd->ijab", {t, t}, wanted);

@@ -82,7 +82,7 @@ class _Tensordot(Takeover):
 
         made = native.contract(product.equation, (_blocks(a), _blocks(b)), sorts_by_last=True)
         assert made is not None
-        result = npc.Array.__new__(npc.Array)
+        result = object.__new__(npc.Array)
         result.legs = [a.legs[i] for i in product.kept_of_a] + [
             b.legs[j] for j in product.kept_of_b
         ]

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <ranges>
 #include <span>
+#include <utility>
 
 #include "core/checked.hpp"
 
@@ -48,12 +50,25 @@ void list_starts(Layout layout, const Order& order, std::int64_t bytes, std::int
   starts.push_back(0);
   std::int64_t covered = 1;
   for (const int axis : order) {
-    if ((covered *= layout[axis].extent) <= length) continue;
+    covered *= layout[axis].extent;
+    if (covered <= length) continue;
     const std::size_t count = starts.size() - first;
     starts.resize(first + count * layout[axis].extent);
     for (std::size_t i = first + count; i < starts.size(); ++i)
       starts[i] = starts[i - count] + layout[axis].stride * bytes;
   }
+}
+
+/// The elements of a block, and how many of them follow the first with no gap.
+std::pair<std::int64_t, std::int64_t> elements_and_run(Layout layout) {
+  std::int64_t elements = 1, run = 1;
+  for (const BlockAxis& axis : layout) elements *= axis.extent;
+  for (std::int64_t before = 0; run != before && run != elements;) {
+    before = run;
+    for (const auto [extent, stride] : std::views::reverse(layout))
+      run *= stride == run ? extent : 1;
+  }
+  return {elements, run};
 }
 
 class FormMaker {
@@ -62,6 +77,8 @@ class FormMaker {
       : group_(group), kernels_(kernels), prices_(machine.tuning->grouped) {
     for (const Role role : {A, B, D}) {
       const BlockLayouts& layouts = group.operands[role].layouts;
+      outgrows_l2_[role] =
+          layouts.elements() * size_of(group.operands[role].dtype) > machine.l2.bytes;
       for (std::int32_t number = 1; number < layouts.distinct(); ++number) {
         if (layouts.size(number) > layouts.size(largest_[role])) largest_[role] = number;
       }
@@ -88,12 +105,13 @@ class FormMaker {
       form.is_contiguous[i] = form.is_matrix && index[i].stride == bytes;
       form.move_cycles[i] = prices_.block + cycles[i];
     }
-    std::int64_t size = bytes, reach = bytes;
-    for (const auto [extent, stride] : layout) {
-      size *= extent;
-      reach += stride < 0 ? INT32_MAX : (extent - 1) * stride * bytes;
+    const auto [elements, run] = elements_and_run(layout);
+    if (elements == run && run * bytes <= prices_.most_fetched_bytes)
+      form.small_bytes = run * bytes;
+    if (elements != run && outgrows_l2_[role]) {
+      const double per_run = std::min(prices_.memory_run, prices_.lone_run + run * bytes / 2.0);
+      form.gap_cycles = per_run * index[0].extent * index[1].extent / run;
     }
-    form.small_bytes = reach == size && size <= prices_.most_fetched_bytes ? size : 0;
     return form;
   }
 
@@ -182,6 +200,7 @@ class FormMaker {
   const Kernels& kernels_;
   const Tuning::Grouped& prices_;
   std::array<std::int32_t, 4> largest_{};
+  std::array<bool, 4> outgrows_l2_{};
 };
 
 }  // namespace

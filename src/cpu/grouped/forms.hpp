@@ -20,6 +20,8 @@ struct Form {
   std::array<Runs, 3> index;
   /// To move one entry of the batch to or from a matrix that is contiguous along each index.
   std::array<float, 2> move_cycles;
+  /// What its gaps add to that, or to using it where it lies.
+  float gap_cycles;
   /// Whether the first two indices have one run each; and whether each is contiguous as well.
   bool is_matrix;
   std::array<bool, 2> is_contiguous;

@@ -25,8 +25,7 @@ class JoinedLaunch final : public GroupLaunch {
     const std::size_t products = schemes_.list.size();
     Work work;
     for (const Scheme& scheme : schemes_.list)
-      work.counts[event::issue] +=
-          scheme.entries * (scheme.cycles + scheme.left_cycles + scheme.right_cycles);
+      work.counts[event::issue] += scheme.entries * scheme.total();
     for (const Group::Operand& operand : group->operands)
       work.bytes = work.working_set += operand.layouts.elements() * size_of(operand.dtype);
     choose_threads(work, most_threads, machine);
@@ -70,8 +69,8 @@ class JoinedLaunch final : public GroupLaunch {
   LaunchInfo info() const override {
     LaunchInfo info{.engine = "joined"};
     info.add("products", std::ssize(schemes_.list));
-    info.add("with left packed", std::ranges::count_if(schemes_.list, &Scheme::packs_left));
-    info.add("right packed", std::ranges::count_if(schemes_.list, &Scheme::packs_right));
+    info.add("packed left", std::ranges::count_if(schemes_.list, &Scheme::packs_left));
+    info.add("packed right", std::ranges::count_if(schemes_.list, &Scheme::packs_right));
     info.add("buffered", std::ranges::count_if(schemes_.list, &Scheme::buffers));
     info.add("parts", std::ssize(parts_));
     info.add("kernels", schemes_.machine.kernels->name);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <memory>
 #include <unordered_map>
 #include <utility>
@@ -11,6 +12,7 @@
 
 #include "core/dtypes.hpp"
 #include "core/interrupt.hpp"
+#include "core/lazy.hpp"
 #include "cpu/common/cost.hpp"
 #include "cpu/grouped/engines.hpp"
 #include "cpu/grouped/tasks.hpp"
@@ -20,85 +22,79 @@
 namespace einloom::detail::cpu {
 namespace {
 
-constexpr int blocks_per_poll = 64;
+constexpr int pairs_per_poll = 64;
 // Of a dense launch, which does not know its own.
-constexpr std::size_t typical_launch_bytes = 2048;
+constexpr std::size_t typical_launch_bytes = 6000;
+// A longer sum is taken in rounds, through a buffer, so that its error grows only as a square root.
+constexpr std::int64_t longest_plain_sum = 256;
 
 Scalar scalar_of(std::complex<double> value) {
   return value.imag() == 0 ? Scalar(value.real()) : Scalar(value);
 }
 
-/// Launches on some number of threads, by the layouts of A, B and D.
-class Launcher {
- public:
-  Launcher(const Group& group, const Target& target, const Machine& machine)
-      : group_(group), target_(target), machine_(machine) {}
+/// What a launch does.
+struct Errand {
+  enum Kind : std::uint8_t { into_d, into_buffer, buffer_into_d, scale_d };
 
-  /// With no A, it scales D. The launch lasts as long as this does.
-  const Launch& find(std::int32_t a, std::int32_t b, std::int32_t d) {
-    const auto number = [&](Role role, std::int32_t block) {
-      return block < 0 ? -1 : group_.operands[role].layouts.number_of(block);
-    };
-    const Numbers numbers{number(A, a), number(B, b), -1, number(D, d)};
-    LaunchPtr& launch = launches_[numbers];
-    if (launch != nullptr) return *launch;
-    const Problem problem = problem_of(numbers);
-    launch =
-        plan_program(a < 0 ? lower_without_product(problem) : lower(problem), target_, machine_);
-    workspace_bytes_ = std::max(workspace_bytes_, launch->workspace_bytes());
-    return *launch;
-  }
+  Kind kind;
+  /// By Role, the numbers of the layouts, or -1.
+  std::array<std::int32_t, 4> layouts;
 
-  std::size_t workspace_bytes() const { return round_up(workspace_bytes_, workspace_alignment); }
-  std::size_t size() const { return launches_.size(); }
-
- private:
-  using Numbers = std::array<std::int32_t, 4>;
+  bool operator==(const Errand&) const = default;
   struct Hash {
-    std::size_t operator()(const Numbers& numbers) const {
+    std::size_t operator()(const Errand& errand) const {
       Hasher hasher;
-      hasher.add(numbers[A], numbers[B], numbers[D]);
+      hasher.add(errand.kind, errand.layouts[A], errand.layouts[B], errand.layouts[D]);
       return hasher.value();
     }
   };
+};
 
-  Problem problem_of(const Numbers& numbers) const {
-    std::vector<std::int64_t> extents;
-    std::array<Axes, 4> axes;
-    std::array<Factor, 4> factors;
-    for (const Role role : {A, B, D}) {
-      if (numbers[role] < 0) continue;
-      const Group::Operand& operand = group_.operands[role];
-      const bool conjugates = operand.conjugates && is_complex(operand.dtype);
-      factors[role] = {&axes[role], operand.dtype, conjugates ? Op::conj : Op::identity};
-      auto label = operand.labels.begin();
-      for (const auto [extent, stride] : operand.layouts.axes(numbers[role])) {
-        extents.resize(std::max<std::size_t>(extents.size(), *label + 1));
-        extents[*label] = extent;
-        axes[role].push_back({*label++, stride});
-      }
+LaunchPtr plan_errand(const Group& group, const Errand& errand, const Target& target,
+                      const Machine& machine) {
+  std::vector<std::int64_t> extents;
+  std::array<Axes, 4> axes;
+  std::array<Factor, 4> factors;
+  for (const Role role : {A, B, D}) {
+    if (errand.layouts[role] < 0) continue;
+    const Group::Operand& operand = group.operands[role];
+    const bool conjugates = operand.conjugates && is_complex(operand.dtype);
+    factors[role] = {&axes[role], operand.dtype, conjugates ? Op::conj : Op::identity};
+    auto label = operand.labels.begin();
+    for (const auto [extent, stride] : operand.layouts.axes(errand.layouts[role])) {
+      extents.resize(std::max<std::size_t>(extents.size(), *label + 1));
+      extents[*label] = extent;
+      axes[role].insert(axes[role].begin(), {*label++, stride});
     }
-    Problem problem = make_problem(factors[numbers[A] < 0 ? D : A], factors[B], factors[D],
-                                   factors[D].dtype, true, extents);
-    problem.precision = group_.precision;
-    return problem;
   }
+  const Axes buffer = dense(axes[D], extents);
+  if (errand.layouts[A] < 0) factors[A] = {&buffer, factors[D].dtype};
+  if (errand.kind == Errand::into_buffer) factors[D].axes = &buffer;
+  Problem problem =
+      make_problem(factors[A], factors[B], factors[D], factors[D].dtype, true, extents);
+  problem.precision = group.precision;
+  return plan_program(
+      errand.kind == Errand::scale_d ? lower_without_product(problem) : lower(problem), target,
+      machine);
+}
 
-  const Group& group_;
-  Target target_;
-  const Machine machine_;
-  std::unordered_map<Numbers, LaunchPtr, Hash> launches_;
-  std::size_t workspace_bytes_ = 0;
+/// The launches for some number of threads, and the workspace of one caller: theirs, and a buffer.
+struct Errands {
+  Target target;
+  std::unordered_map<Errand, LaunchPtr, Errand::Hash> known;
+  std::size_t own_bytes = 0, buffer_bytes = 0;
+
+  std::size_t bytes() const { return own_bytes + buffer_bytes; }
 };
 
 class PairwiseLaunch final : public GroupLaunch {
  public:
   PairwiseLaunch(GroupPtr group, const Target& target, const Machine& machine)
       : group_(std::move(group)),
-        narrow_(*group_, {target.device, 1, share_of(target.workspace_limit, target.threads)},
-                machine),
-        wide_(*group_, {target.device, target.threads, share_of(target.workspace_limit, 1)},
-              machine) {
+        machine_(machine),
+        narrow_{{target.device, 1, half_of(target.workspace_limit / target.threads)}},
+        wide_{{target.device, target.threads, half_of(target.workspace_limit)}},
+        scalings_(group_->operands[D].layouts.distinct()) {
     const Tuning& tuning = *machine.tuning;
     list_outputs();
     std::vector<double> seconds;
@@ -125,31 +121,32 @@ class PairwiseLaunch final : public GroupLaunch {
   }
 
   void run(const GroupArguments& arguments) const override {
-    auto* const workspace = static_cast<char*>(arguments.workspace);
-    for (std::size_t i = 0; i < wide_outputs_; ++i) write(outputs_[i], arguments, workspace);
     Interrupt* const interrupt = Interrupt::current();
+    const auto write_all = [&](std::span<const Output> outputs, const Errands& by, int thread) {
+      char* const workspace = static_cast<char*>(arguments.workspace) + thread * by.bytes();
+      Checkpoint checkpoint(interrupt, pairs_per_poll);
+      for (const Output& output : outputs)
+        write(output, arguments, workspace, workspace + by.own_bytes, checkpoint);
+    };
+    write_all(std::span(outputs_).first(wide_outputs_), wide_, 0);
     tasks_.run([&](Range jobs, int thread) {
-      Checkpoint checkpoint(interrupt, blocks_per_poll);
-      for (std::int64_t job = jobs.begin; job < jobs.end; ++job) {
-        checkpoint.pass();
-        write(outputs_[wide_outputs_ + job], arguments,
-              workspace + thread * narrow_.workspace_bytes());
-      }
+      write_all(std::span(outputs_).subspan(wide_outputs_ + jobs.begin, jobs.size()), narrow_,
+                thread);
     });
   }
 
   std::size_t workspace_bytes() const override {
-    return std::max(wide_.workspace_bytes(), tasks_.threads() * narrow_.workspace_bytes());
+    return std::max(wide_.bytes(), tasks_.threads() * narrow_.bytes());
   }
   double estimated_seconds() const override { return seconds_; }
   std::size_t table_bytes() const override {
     return group_->table_bytes() + bytes_of(outputs_) + bytes_of(pairs_) +
-           (narrow_.size() + wide_.size()) * typical_launch_bytes;
+           launches() * typical_launch_bytes;
   }
 
   LaunchInfo info() const override {
     LaunchInfo info{.engine = "pairwise"};
-    info.add("launches", static_cast<std::int64_t>(narrow_.size() + wide_.size()));
+    info.add("launches", launches());
     info.add("shared blocks", static_cast<std::int64_t>(wide_outputs_));
     info.add("threads", tasks_.threads());
     return info;
@@ -163,11 +160,15 @@ class PairwiseLaunch final : public GroupLaunch {
   struct Output {
     std::int32_t block;
     Range pairs;
-    const Launch* scaling;
+    const Launch* from_buffer;  ///< null unless it is summed in rounds
   };
 
-  static std::size_t share_of(std::size_t limit, int threads) {
-    return limit / threads / workspace_alignment * workspace_alignment;
+  static std::size_t half_of(std::size_t limit) {
+    return limit / 2 / workspace_alignment * workspace_alignment;
+  }
+  std::int64_t launches() const { return std::ssize(narrow_.known) + std::ssize(wide_.known); }
+  std::int32_t layout_of(Role role, std::int32_t block) const {
+    return block < 0 ? -1 : group_->operands[role].layouts.number_of(block);
   }
 
   void list_outputs() {
@@ -186,42 +187,91 @@ class PairwiseLaunch final : public GroupLaunch {
     }
   }
 
+  const Launch* find(const Errand& errand, Errands& launches) const {
+    LaunchPtr& launch = launches.known[errand];
+    if (launch == nullptr) {
+      if (Interrupt* const interrupt = Interrupt::current()) interrupt->poll();
+      launch = plan_errand(*group_, errand, launches.target, machine_);
+      launches.own_bytes =
+          std::max(launches.own_bytes, round_up(launch->workspace_bytes(), workspace_alignment));
+    }
+    return launch.get();
+  }
+
+  /// A block that has pairs needs it only when their factors are 0, so it is planned on first use.
+  const Launch& scaling(std::int32_t block) const {
+    const Errand errand{Errand::scale_d, {-1, -1, -1, layout_of(D, block)}};
+    return *scalings_[errand.layouts[D]].get(
+        [&] { return plan_errand(*group_, errand, {.workspace_limit = 0}, machine_); });
+  }
+
   /// Returns its estimated seconds.
-  double plan(Output& output, Launcher& launcher) {
-    output.scaling = &launcher.find(-1, -1, output.block);
-    double seconds = output.pairs.size() == 0 ? output.scaling->estimated_seconds() : 0;
+  double plan(Output& output, Errands& launches) {
+    if (output.pairs.size() == 0) return scaling(output.block).estimated_seconds();
+    const Group::Operand& d = group_->operands[D];
+    const std::int32_t layout = layout_of(D, output.block);
+    const std::size_t bytes =
+        round_up(d.layouts.size(layout) * size_of(d.dtype), workspace_alignment);
+    const bool has_rounds = output.pairs.size() > longest_plain_sum &&
+                            bytes <= launches.target.workspace_limit &&
+                            bytes <= machine_.tuning->most_bytes_per_thread;
+    if (has_rounds) {
+      output.from_buffer = find({Errand::buffer_into_d, {-1, -1, -1, layout}}, launches);
+      launches.buffer_bytes = std::max(launches.buffer_bytes, bytes);
+    }
+    double seconds = 0;
     for (Pair& pair : std::span(pairs_).subspan(output.pairs.begin, output.pairs.size())) {
-      pair.launch = &launcher.find(pair.a, pair.b, output.block);
+      pair.launch = find({has_rounds ? Errand::into_buffer : Errand::into_d,
+                          {layout_of(A, pair.a), layout_of(B, pair.b), -1, layout}},
+                         launches);
       seconds += pair.launch->estimated_seconds();
     }
     return seconds;
   }
 
-  void write(const Output& output, const GroupArguments& all, void* workspace) const {
-    const auto weight = [&](Role role, std::int32_t block, std::complex<double> product) {
-      std::complex<double> factor = block < 0 ? 1 : all.operands[role].factor(block);
-      if (group_->operands[role].conjugates) factor = std::conj(factor);
-      return factor == 0.0 || product == 0.0 ? 0
-             : factor.imag() == 0            ? product * factor.real()
-                                             : product * factor;
-    };
-    void* const d = all.operands[D].block(output.block);
-    Arguments arguments{
-        .c = d, .d = d, .scalars = {.c = scalar_of(all.beta)}, .workspace = workspace};
-    for (const Pair& pair : std::span(pairs_).subspan(output.pairs.begin, output.pairs.size())) {
-      arguments.scalars.s = scalar_of(weight(B, pair.b, weight(A, pair.a, all.alpha)));
-      if (arguments.scalars.s.is_zero()) continue;
-      arguments.a = all.operands[A].block(pair.a);
-      arguments.b = pair.b < 0 ? nullptr : all.operands[B].block(pair.b);
-      pair.launch->run(arguments);
-      arguments.scalars.c = 1;
+  std::complex<double> weight(const Pair& pair, const GroupArguments& all) const {
+    std::complex<double> product = all.alpha;
+    for (const auto& [role, block] : {std::pair(A, pair.a), std::pair(B, pair.b)}) {
+      if (all.operands[role].factors == nullptr || block < 0) continue;
+      const std::complex<double> factor = all.operands[role].factor(block);
+      if (factor == 0.0 || product == 0.0) return 0;
+      product = times(product, group_->operands[role].conjugates ? std::conj(factor) : factor);
     }
-    arguments.scalars.s = 0;
-    if (!arguments.scalars.c.is_one()) output.scaling->run(arguments);
+    return product;
+  }
+
+  void write(const Output& output, const GroupArguments& all, void* workspace, void* buffer,
+             Checkpoint& checkpoint) const {
+    void* const d = all.operands[D].block(output.block);
+    Arguments into_d{.c = d, .d = d, .scalars = {.c = scalar_of(all.beta)}, .workspace = workspace};
+    Arguments into_buffer{.c = buffer, .d = buffer, .workspace = workspace};
+    Arguments& sum = output.from_buffer != nullptr ? into_buffer : into_d;
+    const auto round = static_cast<std::int64_t>(std::sqrt(output.pairs.size())) + 1;
+    checkpoint.pass();
+    for (std::int64_t i = output.pairs.begin; i < output.pairs.end; ++i) {
+      const Pair& pair = pairs_[i];
+      if (sum.scalars.s = scalar_of(weight(pair, all)); !sum.scalars.s.is_zero()) {
+        sum.a = all.operands[A].block(pair.a);
+        sum.b = pair.b < 0 ? nullptr : all.operands[B].block(pair.b);
+        pair.launch->run(sum);
+        sum.scalars.c = 1;
+        checkpoint.pass();
+      }
+      if (into_buffer.scalars.c.is_one() && ((i + 1) % round == 0 || i + 1 == output.pairs.end)) {
+        into_d.a = buffer;
+        output.from_buffer->run(into_d);
+        into_d.scalars.c = 1;
+        into_buffer.scalars.c = 0;
+      }
+    }
+    into_d.scalars.s = 0;
+    if (!into_d.scalars.c.is_one()) scaling(output.block).run(into_d);
   }
 
   GroupPtr group_;
-  Launcher narrow_, wide_;
+  const Machine machine_;
+  Errands narrow_, wide_;
+  std::vector<Lazy<LaunchPtr>> scalings_;  // by the layout of D
   std::vector<Pair> pairs_;
   std::vector<Output> outputs_;  // first those that all the threads share
   std::size_t wide_outputs_ = 0;

@@ -5,9 +5,12 @@
 #include <utility>
 
 #include "core/dtypes.hpp"
+#include "core/interrupt.hpp"
 
 namespace einloom::detail::cpu::grouped {
 namespace {
+
+constexpr int products_per_poll = 256;
 
 const Kernels& kernels_for(DType dtype, const Machine& machine) {
   const GroupedKernels& all = *machine.kernels->grouped;
@@ -24,6 +27,7 @@ struct Survey {
   bool is_matrix;
   std::array<bool, 2> is_contiguous;
   std::array<double, 2> move_cycles{};
+  double gap_cycles = 0;
 };
 
 Survey survey(const Schemes& schemes, Role role, std::size_t first, std::size_t end) {
@@ -33,6 +37,7 @@ Survey survey(const Schemes& schemes, Role role, std::size_t first, std::size_t 
   Survey all{is_plain, {is_plain, is_plain}};
   for (std::size_t cell = first; cell < end; ++cell) {
     const Form& form = schemes.forms.of(role, group.products.cells[cell]);
+    all.gap_cycles += form.gap_cycles;
     all.is_matrix &= form.is_matrix;
     for (int i = 0; i < 2; ++i) {
       all.is_contiguous[i] &= form.is_contiguous[i];
@@ -64,6 +69,59 @@ std::array<Tiling, 2> tilings_of(Edges edges, const Kernels& kernels) {
   return tilings;
 }
 
+/// What a product's schemes are priced from. Arrays are by A and B.
+struct Facts {
+  const BlockProduct& product;
+  std::array<double, 2> extents;
+  double depth, passes;
+  std::array<std::array<Tiling, 2>, 2> tilings;
+  std::array<Survey, 2> inputs;
+  Survey output;
+
+  bool allow(const Scheme& scheme) const {
+    const bool may_write = depth > 0 && product.images == 1 && passes <= passes_per_round;
+    return (scheme.packs_left || inputs[scheme.left].is_contiguous[own_index]) &&
+           (scheme.packs_right || inputs[scheme.right()].is_matrix) &&
+           (scheme.buffers || (may_write && output.is_contiguous[scheme.left]));
+  }
+};
+
+void set_price(Scheme& scheme, const Facts& facts, const Schemes& all) {
+  const Tuning& tuning = *all.machine.tuning;
+  const Tuning::Grouped& prices = tuning.grouped;
+  const Survey &left = facts.inputs[scheme.left], &right = facts.inputs[scheme.right()];
+  const Tiling& rows = facts.tilings[scheme.left][scheme.joins_rows()];
+  const Tiling& columns = facts.tilings[scheme.right()][scheme.joins_columns()];
+  const double m = facts.extents[scheme.left], n = facts.extents[scheme.right()], k = facts.depth;
+  const double words = is_complex(all.group->operands[D].dtype) ? 2 : 1;
+  const double per_element = tuning.prices[event::l3_byte] * all.element_bytes;
+
+  // A narrow micro-tile waits for its own sums, unless they are so short that the next overlaps it.
+  const double tiles = rows.row_tiles * columns.column_tiles;
+  double step = std::max(rows.vectors * n * words / tuning.multiplies_per_cycle,
+                         tiles * std::min(tuning.multiply_latency, 1 + k / 4));
+  const bool is_dot = m == 1 && (scheme.packs_left || left.is_contiguous[summed_index]) &&
+                      (scheme.packs_right || right.is_contiguous[summed_index]);
+  if (is_dot) step = std::min(step, n * tuning.multiply_latency / all.kernels.vector_rows);
+  const double arithmetic = k * step * (scheme.packs_left ? 1 : 1 + prices.straddling_share);
+
+  const double passes = facts.passes;
+  const double terms = passes - 1 + (scheme.joins_depth() ? 1 : facts.product.depth);
+  const double overhead =
+      tiles * (passes * prices.tile + terms * prices.tile_term) +
+      rows.pieces * columns.pieces * (passes * prices.sum + terms * prices.term) +
+      rows.vectors * n * passes * words;
+  const auto touch = [&](const Survey& operand, double elements, bool is_moved, int lanes) {
+    return elements * per_element + operand.gap_cycles +
+           (is_moved ? operand.move_cycles[lanes] : 0);
+  };
+  scheme.cycles = arithmetic + overhead +
+                  touch(facts.output, m * n * facts.product.images, scheme.buffers, scheme.left);
+  scheme.left_cycles = touch(left, m * k, scheme.packs_left, own_index);
+  scheme.right_cycles = touch(right, n * k, scheme.packs_right, scheme.right_lanes);
+  scheme.hides_fetches = arithmetic >= prices.least_hiding_ratio * (scheme.total() - arithmetic);
+}
+
 }  // namespace
 
 Schemes::Schemes(GroupPtr whole, const Machine& host)
@@ -77,12 +135,15 @@ Schemes::Schemes(GroupPtr whole, const Machine& host)
     edges += product.bands[A] + product.bands[B] + product.depth + 3;
   edges_.reserve(edges);
   list.reserve(group->products.list.size());
-  for (const BlockProduct& product : group->products.list) list.push_back(choose(product));
+  Checkpoint checkpoint(Interrupt::current(), products_per_poll);
+  for (const BlockProduct& product : group->products.list) {
+    checkpoint.pass();
+    list.push_back(choose(product));
+  }
 }
 
 Scheme Schemes::choose(const BlockProduct& product) {
-  const Tuning& tuning = *machine.tuning;
-  const Tuning::Grouped& prices = tuning.grouped;
+  const Tuning::Grouped& prices = machine.tuning->grouped;
   const auto form = [&](Role role, std::size_t cell) -> const Form& {
     return forms.of(role, group->products.cells[cell]);
   };
@@ -110,52 +171,29 @@ Scheme Schemes::choose(const BlockProduct& product) {
   best.pass = passes == 1 ? std::max<std::int64_t>(depth, 1) : ceil_div(depth, passes);
 
   const std::size_t first_b = product.input_cell(B, 0, 0), first_d = product.output_cell(0, 0);
-  const std::array inputs{survey(*this, A, product.first, first_b),
-                          survey(*this, B, first_b, first_d)};
-  const Survey output = survey(*this, D, first_d, product.end());
-  const bool may_write = depth > 0 && product.images == 1 && passes <= passes_per_round;
-  const std::array tilings{tilings_of(edges[A], kernels), tilings_of(edges[B], kernels)};
-  const double words = is_complex(group->operands[D].dtype) ? 2 : 1;
-  const double per_element = tuning.prices[event::l3_byte] * element_bytes;
+  const Facts facts{
+      .product = product,
+      .extents = {1.0 * edges[A].back(), 1.0 * edges[B].back()},
+      .depth = 1.0 * depth,
+      .passes = 1.0 * passes,
+      .tilings = {tilings_of(edges[A], kernels), tilings_of(edges[B], kernels)},
+      .inputs = {survey(*this, A, product.first, first_b), survey(*this, B, first_b, first_d)},
+      .output = survey(*this, D, first_d, product.end())};
 
-  double least = HUGE_VAL;
+  Scheme scheme = best;
+  best.cycles = HUGE_VAL;
   for (const Role left : {A, B}) {
-    Scheme scheme = best;
     scheme.left = left;
-    const Survey &of_left = inputs[left], &of_right = inputs[scheme.right()];
-    const double m = edges[left].back(), n = edges[scheme.right()].back();
-    scheme.right_lanes = m == 1 || of_right.move_cycles[summed_index] <= of_right.move_cycles[0]
-                             ? summed_index
-                             : own_index;
+    const auto [along_own, along_sum] = facts.inputs[scheme.right()].move_cycles;
+    scheme.right_lanes =
+        facts.extents[left] == 1 || along_sum <= along_own ? summed_index : own_index;
     for (int choice = 0; choice < 8; ++choice) {
       scheme.packs_left = (choice & 1) != 0;
       scheme.packs_right = (choice & 2) != 0;
       scheme.buffers = (choice & 4) != 0;
-      if (!(scheme.packs_left || of_left.is_contiguous[own_index]) ||
-          !(scheme.packs_right || of_right.is_matrix) ||
-          !(scheme.buffers || (may_write && output.is_contiguous[left])))
-        continue;
-      const Tiling& rows = tilings[left][scheme.joins_rows()];
-      const Tiling& columns = tilings[scheme.right()][scheme.joins_columns()];
-      const double tiles = rows.row_tiles * columns.column_tiles;
-      const double terms = passes - 1 + (scheme.joins_depth() ? 1 : product.depth);
-      const bool is_dot = m == 1 && (scheme.packs_left || of_left.is_contiguous[summed_index]) &&
-                          (scheme.packs_right || of_right.is_contiguous[summed_index]);
-      double step = std::max(rows.vectors * n * words / tuning.multiplies_per_cycle,
-                             tiles * std::min<double>(tuning.multiply_latency, 1 + depth / 4));
-      if (is_dot) step = std::min(step, n * tuning.multiply_latency / kernels.vector_rows);
-      if (!scheme.packs_left) step *= 1 + prices.straddling_share;
-      scheme.cycles = step * depth + tiles * (passes * prices.tile + terms * prices.tile_term) +
-                      rows.pieces * columns.pieces * (passes * prices.sum + terms * prices.term) +
-                      rows.vectors * n * passes * words + m * n * product.images * per_element +
-                      (scheme.buffers ? output.move_cycles[left] : 0);
-      scheme.left_cycles =
-          m * depth * per_element + (scheme.packs_left ? of_left.move_cycles[own_index] : 0);
-      scheme.right_cycles = n * depth * per_element +
-                            (scheme.packs_right ? of_right.move_cycles[scheme.right_lanes] : 0);
-      const double cycles = scheme.cycles + scheme.left_cycles + scheme.right_cycles;
-      scheme.hides_fetches = step * depth >= prices.least_hiding_ratio * (cycles - step * depth);
-      if (cycles < least) std::tie(least, best) = std::pair(cycles, scheme);
+      if (!facts.allow(scheme)) continue;
+      set_price(scheme, facts, *this);
+      if (scheme.total() < best.total()) best = scheme;
     }
   }
   return best;

@@ -33,6 +33,7 @@ struct Scheme {
   /// For one entry of the batch: of the sums, and of reading each input once.
   double cycles, left_cycles, right_cycles;
 
+  double total() const { return cycles + left_cycles + right_cycles; }
   Role right() const { return left == A ? B : A; }
   bool joins_rows() const { return packs_left && buffers; }
   bool joins_columns() const { return packs_right && buffers; }

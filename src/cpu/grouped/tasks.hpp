@@ -9,6 +9,7 @@
 
 #include "cpu/common/cursor.hpp"
 #include "cpu/runtime/threads.hpp"
+#include "cpu/runtime/tuning.hpp"
 
 namespace einloom::detail::cpu::grouped {
 

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "core/interrupt.hpp"
-#include "cpu/grouped/scheme.hpp"
+#include "cpu/grouped/turn.hpp"
 
 namespace einloom::detail::cpu::grouped {
 
@@ -21,8 +21,6 @@ class Worker {
   void run(std::span<const Part> parts);
 
  private:
-  class Turn;
-  struct Piece;
   struct Matrix {
     char* data = nullptr;
     std::int64_t pitch = 0;

@@ -278,6 +278,9 @@ struct Tuning {
     double sum = 40, term = 12, tile = 12, tile_term = 5, block = 45, rectangle = 12;
     double copied_vector = 1.5, copied_row = 3, transposed_vector = 4, moved_element = 1.5;
     double listed_element = 1.2, listed_row = 5, converted_row = 60;
+    /// Beyond L2, each run of a block that has gaps waits for memory. That is less for a lone
+    /// element, whose line is met again.
+    double memory_run = 90, lone_run = 2;
     /// A block of up to this size is prefetched whole, a few moves before its own.
     std::int64_t most_fetched_bytes = 2048;
     /// Adds to a product's arithmetic if left is read in place, where its vectors straddle lines.
