@@ -125,6 +125,9 @@ class Symmetric:
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray[Any, Any]:
         return np.array(self._array, dtype) if copy else np.asarray(self._array, dtype)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Symmetric, (self._array, self._even, self._odd)
+
     def __repr__(self) -> str:
         return f"<einloom.Symmetric: {self.shape}, even {list(self._even)}, odd {list(self._odd)}>"
 

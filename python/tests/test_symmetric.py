@@ -119,7 +119,9 @@ def test_symmetry_carries_through_intermediates_and_slices(rng):
     np.testing.assert_array_equal(einloom.einsum(equation, t, v, t), wanted)
     sliced = einloom.plan(equation, t, v, t, memory_limit=300_000)
     assert sliced.num_slices > 1
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(sliced))(t, v, t), wanted)
+    sliced, copy = pickle.loads(pickle.dumps((sliced, t)))
+    assert (copy.even, copy.odd) == ((), tuple(PAIRS))
+    np.testing.assert_array_equal(sliced(t, v, t), wanted)
 
 
 def test_a_plan_takes_the_promises_of_each_call(rng):

@@ -1,7 +1,7 @@
 #pragma once
 
 // An einsum over block-sparse operands: a path, and a grouped launch for each of its steps. It
-// depends on the operands' structures, and not on where their blocks are or what their factors are.
+// depends on the operands' structures, and not on where their blocks are or what they hold.
 
 #include <array>
 #include <cstddef>

@@ -19,7 +19,7 @@ Sections sections_of(const Network& network, std::span<const SparseTensor* const
 
 /// How the blocks that a plan works on are found in a call's tensor.
 struct BlockMap {
-  /// Unless they are just the tensor's: for each, the block that it is, or is a part of.
+  /// Unless they are just the tensor's: the tensor's number for each.
   std::optional<std::vector<std::int32_t>> stored;
   /// For the parts of a dense tensor, their offsets in bytes.
   std::vector<std::int64_t> parts;

@@ -158,6 +158,7 @@ void Worker::multiply(const Turn& turn, Matrix out) {
                                    : factor_of(arguments_.beta),
           .conjugate_left = group_.operands[scheme.left].conjugates,
           .conjugate_right = group_.operands[scheme.right()].conjugates,
+          .fetches_out = turn.pass != 0 && turn.chunk < turn.part->rows.size(),
           .upcoming = &upcoming_};
   turn.columns.for_each(scheme.joins_columns(), [&](const Piece& column) {
     turn.rows.for_each(scheme.joins_rows(), [&](const Piece& row) {

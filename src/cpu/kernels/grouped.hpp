@@ -68,6 +68,7 @@ struct Sum {
   std::int64_t pitch;
   Factor alpha, beta;
   bool conjugate_left, conjugate_right;
+  bool fetches_out;  ///< whether each micro-tile asks for its part of out before it begins
   Upcoming* upcoming;
 };
 

@@ -1,6 +1,7 @@
 // The joined engine's micro-kernel. Blocks come in every size, so there is a compiled micro-tile
 // for each number of vectors and of columns, and each keeps its sums through a whole list of terms.
 
+#include "cpu/kernels/bytes.hpp"
 #include "cpu/kernels/grouped_forms.hpp"
 #include "cpu/kernels/tile_output.hpp"
 
@@ -41,6 +42,11 @@ struct Multiplier {
       V sums[words][Vectors];
       EINLOOM_UNROLL
       for (int n = 0; n < words * Vectors; ++n) sums[n / Vectors][n % Vectors] = -V{};
+      if (is_whole && sum.fetches_out) {
+        for (int j = 0; j < Columns; ++j)
+          prefetch_bytes(reinterpret_cast<std::byte*>(sum.out + down + (column + j) * sum.pitch),
+                         Vectors * vector_bytes);
+      }
       Upcoming& upcoming = *sum.upcoming;
       const char* const* line = upcoming.next;
       const char* const* const last_line = line + lesser(upcoming.quota, upcoming.end - line);
