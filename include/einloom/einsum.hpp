@@ -58,12 +58,6 @@ struct EinsumOperand {
   EinsumOperand(const Source& tensor, Op unary = Op::identity)
       : dtype(tensor.dtype()), layout(tensor.layout()), op(unary), device(tensor.device()) {}
 
-  /// With its promise, which then has to hold for the tensors of every execution.
-  EinsumOperand(const Symmetric& operand, Op unary = Op::identity)
-      : EinsumOperand(operand.tensor, unary) {
-    symmetry = operand.symmetry;
-  }
-
   /// From a description alone: `{DType::f32, Layout({2, 3})}`.
   EinsumOperand(DType type, Layout memory, Op unary = Op::identity)
       : dtype(type), layout(std::move(memory)), op(unary) {}
@@ -72,7 +66,6 @@ struct EinsumOperand {
   Layout layout;
   Op op;                         ///< applied to each element as it is read; an output has none
   std::optional<Device> device;  ///< known when it was described by a tensor
-  Permutations symmetry;         ///< of an input, before its operator is applied
 };
 
 /// A list as an argument: braces, or a container of anything that converts to `T`, such as a vector
@@ -103,6 +96,15 @@ struct SliceRange {
   std::int64_t step = 1;
 };
 
+namespace detail {
+
+/// `output` may be null.
+EINLOOM_API std::shared_ptr<const EinsumState> plan_symmetric_einsum(
+    Subscripts equation, std::span<const Symmetric> inputs, const EinsumOperand* output,
+    const PathOptions& search, const PlanOptions& options);
+
+}  // namespace detail
+
 /// out = alpha einsum(inputs) + beta out, planned once and run many times.
 ///
 ///     Einsum plan("ij,jk,kl->il", {a, b, c}, d, {.memory_limit = 1 << 30});
@@ -122,6 +124,19 @@ class EINLOOM_API Einsum {
   /// promoted from left to right: see `einsum`.
   Einsum(Subscripts equation, const ListOf<EinsumOperand>& inputs, const PathOptions& search = {},
          const PlanOptions& options = {});
+
+  /// The same two, where some of the inputs are `Symmetric`. Their promises then have to hold for
+  /// the tensors of every execution.
+  template <class = void>  // so that a list of plain tensors prefers those above
+  Einsum(Subscripts equation, const ListOf<Symmetric>& inputs, const EinsumOperand& output,
+         const PathOptions& search = {}, const PlanOptions& options = {})
+      : Einsum(detail::plan_symmetric_einsum(equation, inputs.items(), &output, search, options),
+               options) {}
+  template <class = void>
+  Einsum(Subscripts equation, const ListOf<Symmetric>& inputs, const PathOptions& search = {},
+         const PlanOptions& options = {})
+      : Einsum(detail::plan_symmetric_einsum(equation, inputs.items(), nullptr, search, options),
+               options) {}
 
   // With no move, there is no empty state either.
   Einsum(const Einsum&) = default;

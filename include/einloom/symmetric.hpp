@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include <einloom/op.hpp>
 #include <einloom/shape.hpp>
 #include <einloom/tensor_ref.hpp>
 
@@ -31,8 +32,12 @@ struct Symmetric {
   Symmetric(const Source& source, Permutations permutations = {})
       : tensor(static_cast<const ConstTensorRef&>(source)), symmetry(std::move(permutations)) {}
 
+  /// With an operator: `{Symmetric(v, pairs), Op::conj}`.
+  Symmetric(Symmetric operand, Op unary) : Symmetric(std::move(operand)) { op = unary; }
+
   ConstTensorRef tensor;
-  Permutations symmetry;
+  Permutations symmetry;  ///< before the operator is applied
+  Op op = Op::identity;
 };
 
 }  // namespace einloom

@@ -118,10 +118,10 @@ class Plan:
 
         if executor is not None and comm is not None:
             raise ValueError("plan: give an executor or a communicator, not both")
-        if any(isinstance(operand, BlockSparse) for operand in (*operands, out)):
-            raise TypeError("plan: it was made for dense operands, not for a BlockSparse")
         symmetries: Symmetries = ()
-        if any(isinstance(operand, Symmetric) for operand in operands):
+        if any(isinstance(operand, (BlockSparse, Symmetric)) for operand in (*operands, out)):
+            if any(isinstance(operand, BlockSparse) for operand in (*operands, out)):
+                raise TypeError("plan: it was made for dense operands, not for a BlockSparse")
             operands, symmetries = unwrap(operands)
         may_record = is_whole and out is None
         if may_record and any(is_followed(x) or stands_in_for_tensor(x) for x in operands):

@@ -16,6 +16,14 @@ Shape = tuple[int, ...]
 _FORMAT = 2
 
 
+def check_shapes(shapes: Iterable[Sequence[int]], planned: Sequence[Shape]) -> None:
+    for index, (shape, wanted) in enumerate(zip(shapes, planned, strict=True)):
+        if tuple(shape) != wanted:
+            raise ValueError(
+                f"plan: operand {index} has shape {tuple(shape)} but the plan is for {wanted}"
+            )
+
+
 class Recipe(NamedTuple):
     """With the path and the cuts, all that it takes to make the same plan again with no search."""
 
@@ -30,11 +38,7 @@ class Recipe(NamedTuple):
     conj: tuple[bool, ...] | None
 
     def check_shapes(self, shapes: Iterable[Sequence[int]]) -> None:
-        for index, (shape, planned) in enumerate(zip(shapes, self.shapes, strict=True)):
-            if tuple(shape) != planned:
-                raise ValueError(
-                    f"plan: operand {index} has shape {tuple(shape)} but the plan is for {planned}"
-                )
+        check_shapes(shapes, self.shapes)
 
     def check(self, inputs: Sequence[native.Spec], out: native.Spec | None) -> None:
         self.check_shapes([spec.shape for spec in inputs])

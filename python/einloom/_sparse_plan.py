@@ -13,6 +13,7 @@ from ._arguments import Equation, Options
 from ._block_sparse import BlockSparse
 from ._plan import Plan
 from ._progress import Listener, listening
+from ._recipe import check_shapes
 
 # Of its pickled form, which is apart from a dense plan's. Every earlier one must still be read.
 # Pickles also name this module and its class.
@@ -94,11 +95,7 @@ class SparsePlan(Plan):
             raise ValueError(f"plan: it takes {len(f.shapes)} operands, not {len(operands)}")
         if not any(isinstance(operand, BlockSparse) for operand in operands):
             raise TypeError("plan: it is for block-sparse operands, but none is a BlockSparse")
-        for index, (operand, planned) in enumerate(zip(operands, f.shapes, strict=True)):
-            if (shape := tuple(np.shape(operand))) != planned:
-                raise ValueError(
-                    f"plan: operand {index} has shape {shape} but the plan is for {planned}"
-                )
+        check_shapes(map(np.shape, operands), f.shapes)
         options = Options(f.dtype, None, "safe", f.path, f.precision, f.memory_limit, f.conj)
         with listening(progress, "contracting") as listener:
             return _sparse_einsum.einsum(f.equation, operands, out, options, (1, 0), listener)

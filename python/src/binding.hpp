@@ -81,8 +81,13 @@ void bind_numpy(nb::module_& module);
 /// All of an array but its address.
 struct Spec : EinsumOperand {
   detail::Encoding encoding = detail::Encoding::native;
+  Permutations symmetry;
 
-  detail::OperandView view() const { return {*this, encoding}; }
+  detail::OperandView view() const {
+    detail::OperandView seen(*this, encoding);
+    seen.declare(symmetry);
+    return seen;
+  }
 };
 
 /// Anybody's memory, kept alive.

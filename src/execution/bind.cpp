@@ -62,7 +62,8 @@ class EinsumExecutable::Binder {
     }
     choose_types();
     cut_into_slices();
-    if (self_.conversions_.empty()) symmetries_ = symmetries_of_steps(plan_, self_.inputs_);
+    if (self_.conversions_.empty())
+      symmetries_ = symmetries_of_steps(plan_, self_.inputs_, self_.symmetries_);
     const bool fuses = may_fuse();
     if ((network_.operands() > 2 || fuses) && self_.conversions_.empty() && backend_.uses_symmetry)
       twins_ = find_twin_operands(plan_, self_.inputs_, tensors_);
@@ -433,11 +434,13 @@ class EinsumExecutable::Binder {
 EinsumExecutable::EinsumExecutable(std::shared_ptr<const NetworkPlan> plan,
                                    std::vector<EinsumOperand> inputs, EinsumOperand output,
                                    const Settings& settings, Precision precision,
-                                   const std::stop_token& stop, std::vector<Conversion> conversions)
+                                   const std::stop_token& stop, std::vector<Conversion> conversions,
+                                   std::vector<Permutations> symmetries)
     : plan_(std::move(plan)),
       inputs_(std::move(inputs)),
       output_(std::move(output)),
       conversions_(std::move(conversions)),
+      symmetries_(std::move(symmetries)),
       settings_(settings),
       precision_(precision),
       compute_(compute_type(plan_->dtype)) {

@@ -57,6 +57,13 @@ void execute(const EinsumState& state, std::span<const Input> inputs, const Inpu
 
 }  // namespace
 
+EinsumPtr plan_symmetric_einsum(Subscripts equation, std::span<const Symmetric> inputs,
+                                const EinsumOperand* output, const PathOptions& search,
+                                const PlanOptions& options) {
+  const auto view = output != nullptr ? std::optional<OperandView>(*output) : std::nullopt;
+  return plan_einsum({equation, {views_of(inputs), view}, search, options});
+}
+
 void symmetric_einsum(Subscripts equation, std::span<const Symmetric> inputs,
                       const TensorRef& output, const ExecuteOptions& execution,
                       const PathOptions& search, const PlanOptions& options) {

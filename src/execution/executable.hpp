@@ -60,12 +60,14 @@ class EinsumExecutable {
  public:
   /// Arithmetic is in the compute type of `plan->dtype`. The layouts' offsets are ignored.
   /// `conversions` has one for each input and then the output's, or is empty if none is needed.
+  /// `symmetries` has a valid one for each input, or is empty.
   /// Throws as `check_operands` does, `InvalidArgument` if the output overlaps itself, and
   /// `Cancelled`.
   EinsumExecutable(std::shared_ptr<const NetworkPlan> plan, std::vector<EinsumOperand> inputs,
                    EinsumOperand output, const Settings& settings,
                    Precision precision = Precision::standard, const std::stop_token& stop = {},
-                   std::vector<Conversion> conversions = {});
+                   std::vector<Conversion> conversions = {},
+                   std::vector<Permutations> symmetries = {});
 
   /// On the CPU this returns when the output is written; on a GPU, when the work is queued. It
   /// makes the checks of `check` first. The output may overlap inputs.
@@ -86,6 +88,7 @@ class EinsumExecutable {
   const NetworkPlan& plan() const { return *plan_; }
   const std::vector<EinsumOperand>& inputs() const { return inputs_; }
   const EinsumOperand& output() const { return output_; }
+  const std::vector<Permutations>& symmetries() const { return symmetries_; }
   const Settings& settings() const { return settings_; }
   Precision precision() const { return precision_; }
   /// The plan's, with the engines' workspace.
@@ -172,6 +175,7 @@ class EinsumExecutable {
   std::vector<EinsumOperand> inputs_;
   EinsumOperand output_;
   std::vector<Conversion> conversions_;
+  std::vector<Permutations> symmetries_;
   Settings settings_;
   Precision precision_;
   DType compute_;

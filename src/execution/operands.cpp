@@ -5,7 +5,6 @@
 #include "core/message.hpp"
 #include "execution/executable.hpp"
 #include "problem/formula.hpp"
-#include "structure/symmetry.hpp"
 
 namespace einloom::detail {
 namespace {
@@ -38,8 +37,6 @@ void check_operands(const Network& network, DType dtype, std::span<const EinsumO
   for (int i = 0; i < network.operands(); ++i) {
     const EinsumOperand& input = inputs[i];
     check_description(input, network.shapes[i], "operand ", i);
-    if (!input.symmetry.empty())
-      check_permutations(input.symmetry, network.shapes[i], concat("einsum: operand ", i));
     if (loses_kind(input.dtype, output.dtype)) {
       fail<TypeError>("einsum: operand ", i, " (", input.layout.shape(), ") is ", input.dtype,
                       " but the output is ", output.dtype, ", which cannot hold it");

@@ -51,8 +51,7 @@ Compact compact(const EinsumOperand& input, std::int64_t unit, const Footprint& 
 }  // namespace
 
 Footprint EinsumExecutable::footprint_of(int index) const {
-  const DType dtype = operand(index).dtype;
-  const Layout& layout = operand(index).layout;
+  const auto& [dtype, layout, op, device] = operand(index);
   if (layout.size() == 0) return {};
   const auto [begin, end] = reach(layout);
   const std::int64_t unit = stride_unit(dtype, conversion(index).encoding);
@@ -116,7 +115,7 @@ bool EinsumExecutable::run_on_copies(const EinsumCall& call) const {
   redirected.inputs = origins;
   redirected.workspace.reset();
   EinsumExecutable(plan_, std::move(inputs), output_, settings_, precision_, call.stop,
-                   conversions_)
+                   conversions_, symmetries_)
       .run(redirected);
   return true;
 }

@@ -8,6 +8,7 @@
 #include "core/message.hpp"
 #include "einsum/layouts.hpp"
 #include "execution/state.hpp"
+#include "structure/symmetry.hpp"
 
 namespace einloom::detail {
 namespace {
@@ -40,7 +41,6 @@ DType promoted_type(const EinsumOperands& operands) {
 EinsumOperand owned(const OperandView& view) {
   EinsumOperand operand(view.dtype, *view.layout, view.op);
   operand.device = view.device;
-  if (view.symmetry != nullptr) operand.symmetry = *view.symmetry;
   return operand;
 }
 
@@ -74,6 +74,19 @@ std::vector<Conversion> conversions_of(const EinsumOperands& operands) {
   return all;
 }
 
+/// Checks them. Empty if no input declares one.
+std::vector<Permutations> symmetries_of(std::span<const OperandView> inputs) {
+  std::vector<Permutations> all;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].symmetry == nullptr) continue;
+    check_permutations(*inputs[i].symmetry, inputs[i].layout->shape(),
+                       concat("einsum: operand ", i));
+    all.resize(inputs.size());
+    all[i] = *inputs[i].symmetry;
+  }
+  return all;
+}
+
 }  // namespace
 
 Network make_network(Subscripts equation, std::vector<Shape> shapes, bool may_sum_ellipsis,
@@ -97,10 +110,10 @@ EinsumExecutable bind_operands(NetworkPlanPtr plan, const EinsumOperands& operan
   EinsumOperand output = operands.output
                              ? owned(*operands.output)
                              : EinsumOperand(plan->dtype, new_output_layout(*plan, operands));
-  return {std::move(plan),         owned(operands.inputs),
-          std::move(output),       settings_of(operands, options),
-          options.precision,       stop,
-          conversions_of(operands)};
+  return {std::move(plan),          owned(operands.inputs),
+          std::move(output),        settings_of(operands, options),
+          options.precision,        stop,
+          conversions_of(operands), symmetries_of(operands.inputs)};
 }
 
 PathProblem path_problem(const EinsumRequest& request) {
@@ -116,6 +129,7 @@ PathProblem path_problem(const EinsumRequest& request) {
         network, dtype, owned(operands.inputs),
         operands.output ? owned(*operands.output) : EinsumOperand(dtype, network.output_shape()));
   }
+  symmetries_of(operands.inputs);  // for its checks
   const DType output_dtype = operands.output ? operands.output->dtype : dtype;
   return {std::move(network), dtype, output_dtype, device, request.options.threads};
 }

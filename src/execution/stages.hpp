@@ -35,12 +35,13 @@ struct OperandView {
         dtype(operand.dtype),
         op(operand.op),
         encoding(memory),
-        device(operand.device) {
-    declare(operand.symmetry);
-  }
+        device(operand.device) {}
   OperandView(const ConstTensorRef& tensor)
       : layout(&tensor.layout()), dtype(tensor.dtype()), device(tensor.device()) {}
-  OperandView(const Symmetric& operand) : OperandView(operand.tensor) { declare(operand.symmetry); }
+  OperandView(const Symmetric& operand) : OperandView(operand.tensor) {
+    op = operand.op;
+    declare(operand.symmetry);
+  }
 
   void declare(const Permutations& declared) { symmetry = declared.empty() ? nullptr : &declared; }
 

@@ -75,7 +75,7 @@ std::shared_ptr<const Tracks> plan_tracks(const EinsumExecutable& whole, int cou
       count,
       std::make_unique<const EinsumExecutable>(
           std::make_shared<const NetworkPlan>(std::move(*finer)), whole.inputs(), output, settings,
-          whole.precision(), stop),
+          whole.precision(), stop, std::vector<Conversion>(), whole.symmetries()),
       has_copies ? plan_sum(whole, copy, count) : nullptr);
 }
 

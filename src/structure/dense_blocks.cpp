@@ -10,9 +10,7 @@ namespace {
 
 /// Returns its type.
 DType check_dense(const ConstTensorRef& dense) {
-  if (!is_block_type(dense.dtype()))
-    fail<TypeError>("BlockSparse: a dense tensor is ", dense.dtype(),
-                    ", not f32, f64, c64 or c128");
+  require_block_type(dense.dtype(), "a dense tensor");
   if (dense.device().is_cpu()) return dense.dtype();
   fail("BlockSparse: a dense tensor is on ", dense.device(),
        ", but block-sparse tensors work only on the CPU");

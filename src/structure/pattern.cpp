@@ -51,6 +51,12 @@ double Pattern::elements(std::int32_t block, const Sections& sections) const {
   return product;
 }
 
+double Pattern::density(const Sections& sections) const {
+  double places = 1;
+  for (const LabelId label : labels) places *= sections[label].size();
+  return blocks / std::max(places, 1.0);
+}
+
 LabelIds labels_in(const Pattern& pattern, LabelIds labels, bool are_in) {
   std::erase_if(labels, [&](LabelId label) { return (pattern.axis_of(label) >= 0) != are_in; });
   return labels;

@@ -31,6 +31,8 @@ struct Pattern {
   /// -1 for a label that it lacks.
   int axis_of(LabelId label) const;
   double elements(std::int32_t block, const Sections& sections) const;
+  /// The share that it has of the blocks that the sections allow.
+  double density(const Sections& sections) const;
 };
 
 /// Those of `labels` that the pattern has, or lacks, in the same order.

@@ -79,16 +79,12 @@ Pattern every_section(LabelId label, const Sections& sections) {
 /// Of the projections of `others` on some of the labels, the one that rules out the most.
 Pattern tightest(const LabelIds& labels, std::span<const Pattern* const> others,
                  const Sections& sections) {
-  const auto density = [&](const Pattern& pattern) {
-    double places = 1;
-    for (const LabelId label : pattern.labels) places *= sections[label].size();
-    return pattern.blocks / std::max(places, 1.0);
-  };
   Pattern best = every_section(labels[0], sections);
   for (const Pattern* other : others) {
     const LabelIds shared = labels_in(*other, labels);
     if (shared.empty()) continue;
-    if (Pattern own = project(*other, shared, sections); density(own) < density(best))
+    if (Pattern own = project(*other, shared, sections);
+        own.density(sections) < best.density(sections))
       best = std::move(own);
   }
   return best;

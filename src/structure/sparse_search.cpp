@@ -251,11 +251,7 @@ Tree starting_from(int first, int operands) {
 Tree dense_tree(Graph graph, const Sections& sections, std::span<const Pattern* const> inputs,
                 Optimize optimize, const SearchThreads& threads, Monitor& monitor) {
   double density = 1;
-  for (const Pattern* input : inputs) {
-    double places = 1;
-    for (const LabelId label : input->labels) places *= sections[label].size();
-    density = std::min(density, input->blocks / places);
-  }
+  for (const Pattern* input : inputs) density = std::min(density, input->density(sections));
   graph.rates.multiply_adds_per_second /= std::max(density * density, 1e-30);
   graph.rates.fused_elements = 0;
   return search_tree(graph, {.optimize = optimize}, Graph::huge, threads, monitor).tree;

@@ -44,11 +44,6 @@ void check_sections(const Sections& sections) {
   }
 }
 
-void require_block_type(DType dtype, const auto&... what) {
-  if (is_block_type(dtype)) return;
-  fail<TypeError>("BlockSparse: ", what..., " is ", dtype, ", not f32, f64, c64 or c128");
-}
-
 }  // namespace
 
 bool is_block_type(DType dtype) {

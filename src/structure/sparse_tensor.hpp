@@ -14,6 +14,7 @@
 #include <einloom/tensor_ref.hpp>
 
 #include "core/lazy.hpp"
+#include "core/message.hpp"
 #include "structure/block_memory.hpp"
 #include "structure/pattern.hpp"
 
@@ -90,6 +91,12 @@ class SparseBuilder {
 
 /// f32, f64, c64 or c128.
 bool is_block_type(DType dtype);
+
+/// `what` names the thing that has the type, in parts.
+void require_block_type(DType dtype, const auto&... what) {
+  if (is_block_type(dtype)) return;
+  fail<TypeError>("BlockSparse: ", what..., " is ", dtype, ", not f32, f64, c64 or c128");
+}
 
 /// Row-major blocks, one after another.
 struct Packing {

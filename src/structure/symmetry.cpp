@@ -41,17 +41,18 @@ std::optional<Permutation> translate(const Permutation& permutation, const Label
   return result;
 }
 
-SymmetryGroup symmetry_of_input(const NetworkPlan& plan, int index, const EinsumOperand& input) {
+SymmetryGroup symmetry_of_input(const NetworkPlan& plan, int index, Op op,
+                                const Permutations& symmetry) {
   const Network& network = plan.network;
   SymmetryGroup group(network.varying_labels(index));
-  if (input.op != Op::identity && input.op != Op::conj) return group;
+  if (op != Op::identity && op != Op::conj) return group;
   LabelIds modes = network.inputs[index];
   for (std::size_t axis = 0; axis < modes.size(); ++axis) {
     if (network.shapes[index][axis] == 1) modes[axis] = -1;
   }
   SymmetryGroup declared(modes);
-  for (const Index& axes : input.symmetry.even) declared.add({axes.begin(), axes.end()}, 0);
-  for (const Index& axes : input.symmetry.odd) declared.add({axes.begin(), axes.end()}, 1);
+  for (const Index& axes : symmetry.even) declared.add({axes.begin(), axes.end()}, 0);
+  for (const Index& axes : symmetry.odd) declared.add({axes.begin(), axes.end()}, 1);
   LabelIds sliced;
   for (const SlicedLabel& each : plan.sliced) sliced.push_back(each.label);
   return declared.restricted_to(group.labels()).fixing(sliced);
@@ -161,11 +162,12 @@ SymmetryGroup SymmetryGroup::fixing(const LabelIds& fixed) const {
 }
 
 std::vector<SymmetryGroup> symmetries_of_steps(const NetworkPlan& plan,
-                                               std::span<const EinsumOperand> inputs) {
-  if (std::ranges::all_of(inputs, [](auto& input) { return input.symmetry.empty(); })) return {};
+                                               std::span<const EinsumOperand> inputs,
+                                               std::span<const Permutations> declared) {
+  if (declared.empty()) return {};
   std::vector<SymmetryGroup> tensors, steps;
   for (int i = 0; i < std::ssize(inputs); ++i)
-    tensors.push_back(symmetry_of_input(plan, i, inputs[i]));
+    tensors.push_back(symmetry_of_input(plan, i, inputs[i].op, declared[i]));
   for (const NetworkStep& step : plan.steps) {
     SymmetryGroup& own = steps.emplace_back(symmetry_of_step(
         tensors[step.left], step.right >= 0 ? tensors[step.right] : SymmetryGroup(), step.labels));

@@ -61,8 +61,9 @@ SymmetryGroup::Permutation compose(const SymmetryGroup::Permutation& first,
                                    const SymmetryGroup::Permutation& second);
 
 /// For each step, the symmetry of the terms that it sums, over all its labels. It is zero if the
-/// result is. There are none if no input declares a symmetry.
+/// result is. `declared` is by input. If it is empty, so is this.
 std::vector<SymmetryGroup> symmetries_of_steps(const NetworkPlan& plan,
-                                               std::span<const EinsumOperand> inputs);
+                                               std::span<const EinsumOperand> inputs,
+                                               std::span<const Permutations> declared);
 
 }  // namespace einloom::detail

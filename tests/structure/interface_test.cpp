@@ -161,6 +161,18 @@ TEST(Symmetric, GivesWhatTheDenseEinsumDoes) {
                  einsum("abcd,ijcd->ijab", {t, Symmetric(t, {.even = {{0, 1}}})}, r));
 }
 
+TEST(Symmetric, TakesAnOperatorAndLeavesPlainOperandsAsTheyWere) {
+  Tensor<Complex> x = filled<Complex>({3, 3}), wanted({3, 3}), r({3, 3});
+  einsum("ij->ji", {x}, x, {.beta = 1});
+  const Symmetric declared(x, {.even = {{1, 0}}});
+  Einsum("ij,ij->ij", {{x, Op::conj}, x}).execute({x, x}, wanted);
+  Einsum("ij,ij->ij", {{declared, Op::conj}, declared}).execute({x, x}, r);
+  EXPECT_EQ(values(r), values(wanted));
+
+  const auto [dtype, layout, op, device] = EinsumOperand(x, Op::conj);
+  EXPECT_EQ(op, Op::conj);
+}
+
 TEST(Structure, NeedsLittleStack) {
   if (const char* reason = why_no_stack_measure(info().isa)) GTEST_SKIP() << reason;
   const BlockSparse t = lower();

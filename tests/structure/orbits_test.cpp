@@ -124,7 +124,7 @@ TEST(Orbits, GiveEveryElementOfTheProductOnce) {
         sign = moves && random.chance(0.3) ? -1 : 1;
       }
       term.symmetrise(generators, extents, random);
-      inputs.emplace_back(DType::f64, term.layout).symmetry = term.symmetry;
+      inputs.emplace_back(DType::f64, term.layout);
     }
     Term wanted = terms[2];
     for_each_index(extents, [&](auto& x) { wanted.at(x) += terms[0].at(x) * terms[1].at(x); });
@@ -134,7 +134,8 @@ TEST(Orbits, GiveEveryElementOfTheProductOnce) {
         {make_network(equation, {terms[0].layout.shape(), terms[1].layout.shape()}), DType::f64},
         {});
     const Network& network = plan->network;
-    const SymmetryGroup symmetry = symmetries_of_steps(*plan, inputs).at(0);
+    const SymmetryGroup symmetry =
+        symmetries_of_steps(*plan, inputs, std::array{terms[0].symmetry, terms[1].symmetry}).at(0);
     if (symmetry.is_zero) {
       EXPECT_THAT(wanted.values, testing::Each(0));
       continue;

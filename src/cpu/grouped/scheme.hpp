@@ -65,6 +65,8 @@ class Schemes {
   std::int64_t pitch(std::int64_t lanes) const;
   /// The most rows that are multiplied at once.
   std::int64_t chunk(const Part& part) const;
+  /// In the buffer for D: all of the part's if there are several passes, and otherwise a chunk.
+  std::int64_t buffered_rows(const Part& part) const;
   Buffers buffers(const Part& part) const;
   double cycles(const Part& part) const;
 
@@ -84,8 +86,6 @@ class Schemes {
 
  private:
   Scheme choose(const BlockProduct& product);
-  /// All of the part's if there are several passes, and otherwise a chunk.
-  std::int64_t buffered_rows(const Part& part) const;
   void halve(const Part& part, double most_cycles, std::vector<Part>& parts) const;
 
   std::vector<std::int64_t> edges_;

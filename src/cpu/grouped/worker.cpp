@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <array>
 
+#include "cpu/common/factor.hpp"
+
 namespace einloom::detail::cpu::grouped {
 namespace {
 
 constexpr int turns_per_poll = 16;
 constexpr Factor zero{.real = 0}, one{};
-
-Factor factor_of(std::complex<double> value) { return {value.real(), value.imag()}; }
 
 /// Small blocks lie anywhere, and the hardware cannot guess the next. So each move waits behind a
 /// few others, while its block is fetched.
@@ -218,12 +218,9 @@ void Worker::take(const Turn& turn) {
   }
   if (!scheme.buffers) return multiply(turn, {});
 
-  // Through several passes, the buffer keeps all of the part's rows.
-  const Range kept = turn.depth > scheme.pass
-                         ? turn.part->rows
-                         : Range{turn.rows.values.begin, turn.rows.values.begin + turn.chunk};
-  const Matrix out{out_.data + (turn.rows.values.begin - kept.begin) * schemes_.element_bytes,
-                   schemes_.pitch(kept.size())};
+  const std::int64_t kept = schemes_.buffered_rows(*turn.part);
+  const std::int64_t row = kept > turn.chunk ? turn.rows.values.begin - turn.part->rows.begin : 0;
+  const Matrix out{out_.data + row * schemes_.element_bytes, schemes_.pitch(kept)};
   multiply(turn, out);
   if (turn.steps.values.end == turn.depth || (turn.pass + 1) % passes_per_round == 0)
     unpack(turn, out, arguments_.alpha, turn.pass < passes_per_round ? arguments_.beta : 1);

@@ -4,6 +4,8 @@
 #include <complex>
 #include <cstring>
 
+#include "cpu/common/factor.hpp"
+
 namespace einloom::detail::cpu::panel {
 namespace {
 
@@ -19,8 +21,6 @@ Range in_part(Range piece, int part, const Cut& cut, const FlatIndex& index) {
   const auto at = [&](std::int64_t i) { return std::min(part * cut.extent + i, index.extent()); };
   return {at(piece.begin), at(piece.end)};
 }
-
-Factor factor_of(std::complex<double> value) { return {value.real(), value.imag()}; }
 
 }  // namespace
 
